@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.22)
+project(sallyport VERSION 0.1.0 LANGUAGES CXX)
+
+option(SALLYPORT_TESTS "Build the unit tests" OFF)
+option(SALLYPORT_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include(CheckPIESupported)
+check_pie_supported()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+# g++ 12 reports -Wrestrict falsely inside std::string's operator+ (GCC bug 105329).
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>
+                    $<$<BOOL:${SALLYPORT_WERROR}>:-Werror> -fstack-protector-strong)
+add_link_options(LINKER:-z,relro,-z,now LINKER:--as-needed)
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(Threads REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
+find_package(spdlog REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+# Makes the current folder the library sallyport_NAME. The other arguments are what it links.
+function(sallyport_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(sallyport_${name} STATIC ${sources})
+  target_link_libraries(sallyport_${name} PUBLIC ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY SALLYPORT_LIBRARIES sallyport_${name})
+endfunction()
+
+file(GLOB parts CONFIGURE_DEPENDS policy/CMakeLists.txt certs/CMakeLists.txt proxy/*/CMakeLists.txt)
+foreach(part IN LISTS parts)
+  cmake_path(GET part PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+get_property(libraries GLOBAL PROPERTY SALLYPORT_LIBRARIES)
+target_link_libraries(sallyport PRIVATE ${libraries})
+
+if(SALLYPORT_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,41 @@
+// A request as the evaluator sees it. It borrows all its text from the caller.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "proxy/base/host.hpp"
+
+namespace sallyport::policy {
+
+enum class Scheme : std::uint8_t { https, http, tls, tcp };
+
+constexpr std::string_view name_of(Scheme scheme) {
+  constexpr std::string_view names[] = {"https", "http", "tls", "tcp"};
+  return names[static_cast<std::size_t>(scheme)];
+}
+
+// 0 for tcp, which has none.
+constexpr std::uint16_t default_port(Scheme scheme) {
+  constexpr std::uint16_t ports[] = {443, 80, 443, 0};
+  return ports[static_cast<std::size_t>(scheme)];
+}
+
+struct Field {
+  std::string_view name;  // In the letter case that the client used.
+  std::string_view value;
+};
+
+struct Request {
+  Scheme scheme = Scheme::https;
+  const Authority& authority;
+  std::string_view method;  // WEBSOCKET for a WebSocket handshake; CONNECT for tls and tcp.
+  std::string_view target;  // The path and query as sent; empty for tls and tcp.
+  std::span<const Field> fields;
+  std::optional<std::uint64_t> body_size = 0;  // Nothing while it is unknown, as with a chunked body.
+  std::span<const IpAddress> addresses;        // What the name resolves to; empty before the look-up.
+};
+
+}  // namespace sallyport::policy

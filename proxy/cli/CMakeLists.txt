@@ -1,0 +1,7 @@
+find_package(CLI11 REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(sallyport ${sources})
+target_link_libraries(sallyport PRIVATE CLI11::CLI11)
+target_compile_definitions(sallyport PRIVATE SALLYPORT_VERSION="${PROJECT_VERSION}")
+set_target_properties(sallyport PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS sallyport)

@@ -1,0 +1,132 @@
+#include "proxy/cli/command.hpp"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <map>
+
+namespace sallyport::cli {
+
+struct Invocation {
+  Common common;
+  std::vector<std::pair<CLI::App*, Command::Action>> actions;
+  CLI::App* wrapper = nullptr;
+};
+
+namespace {
+
+std::multimap<int, void (*)(Command&)>& registry() {
+  static std::multimap<int, void (*)(Command&)> declared;
+  return declared;
+}
+
+void add_common_options(CLI::App& app, Common& common) {
+  app.add_option("-c,--config", common.config_file, "The gateway's configuration (or SALLYPORT_CONFIG)");
+  app.add_option("--state-dir", common.state_dir, "Where the CA, vault and journal are (or SALLYPORT_STATE_DIR)");
+}
+
+CLI::App& add_subcommand(CLI::App& parent, const std::string& name, const std::string& summary,
+                         const std::string& example, Common& common) {
+  CLI::App& app = *parent.add_subcommand(name, summary);
+  app.footer("Example:\n  " + example);
+  app.require_subcommand(0, 1);
+  add_common_options(app, common);
+  return app;
+}
+
+CLI::Option* add_list(CLI::App& app, const std::string& names, std::vector<std::string>& values,
+                      const std::string& help) {
+  // CLI11 reads "[a,b]" as a list when it converts, so the words are taken as they come.
+  CLI::Option* option = app.add_option(
+      names,
+      [&values](const CLI::results_t& words) {
+        values = words;
+        return true;
+      },
+      help);
+  option->type_name("TEXT")->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  return names.starts_with('-') ? option->expected(1) : option->expected(1, 1 << 20);
+}
+
+void default_from_environment(std::string& value, const char* variable) {
+  const char* set = std::getenv(variable);
+  if (value.empty() && set != nullptr) value = set;
+}
+
+}  // namespace
+
+Command Command::group(const std::string& name, const std::string& summary, const std::string& example) {
+  return {add_subcommand(*app_, name, summary, example, invocation_->common), *invocation_};
+}
+
+Command Command::command(const std::string& name, const std::string& summary, const std::string& example,
+                         Action action) {
+  CLI::App& app = add_subcommand(*app_, name, summary, example, invocation_->common);
+  invocation_->actions.emplace_back(&app, std::move(action));
+  return {app, *invocation_};
+}
+
+Command& Command::option(const std::string& names, std::string& value, const std::string& help) {
+  app_->add_option(names, value, help);
+  return *this;
+}
+
+Command& Command::required(const std::string& names, std::string& value, const std::string& help) {
+  app_->add_option(names, value, help)->required();
+  return *this;
+}
+
+Command& Command::option(const std::string& names, std::vector<std::string>& values, const std::string& help) {
+  add_list(*app_, names, values, help);
+  return *this;
+}
+
+Command& Command::required(const std::string& names, std::vector<std::string>& values, const std::string& help) {
+  add_list(*app_, names, values, help)->required();
+  return *this;
+}
+
+Command& Command::flag(const std::string& names, bool& value, const std::string& help) {
+  app_->add_flag(names, value, help);
+  return *this;
+}
+
+Command& Command::wraps_a_program() {
+  app_->positionals_at_end();
+  invocation_->wrapper = app_;
+  return *this;
+}
+
+Registration::Registration(int position, void (*declare)(Command& root)) noexcept {
+  registry().emplace(position, declare);
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("A default-deny egress proxy and secret-injection gateway for sandboxes.", "sallyport");
+  app.set_version_flag("--version", "sallyport " SALLYPORT_VERSION);
+  app.footer("Example:\n  sallyport run --allow example.com -- curl https://example.com/");
+  app.require_subcommand(0, 1);
+  Invocation invocation;
+  add_common_options(app, invocation.common);
+  Command root(app, invocation);
+  for (const auto& [position, declare] : registry()) declare(root);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (app.exit(error) == 0) return exit_ok;
+    return invocation.wrapper != nullptr && invocation.wrapper->parsed() ? exit_run_failed : exit_usage;
+  }
+  default_from_environment(invocation.common.config_file, "SALLYPORT_CONFIG");
+  default_from_environment(invocation.common.state_dir, "SALLYPORT_STATE_DIR");
+  for (const auto& [command, action] : invocation.actions) {
+    if (command->parsed()) return action(invocation.common);
+  }
+  std::cerr << app.help();
+  return exit_usage;
+}
+
+int fail(const Error& error, int status) {
+  std::cerr << "sallyport: " << error.message << '\n';
+  return status;
+}
+
+}  // namespace sallyport::cli

@@ -1,0 +1,31 @@
+// The bound on every buffer and wait of the data path. Each is a key under `limits` in the configuration.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace sallyport::net {
+
+struct Limits {
+  using Duration = std::chrono::milliseconds;
+
+  std::size_t head_size = std::size_t{64} * 1024;
+  std::size_t request_fields = 100;
+  std::size_t response_fields = 500;
+  std::size_t http2_streams = 100;  // On one connection.
+  std::size_t session_connections = 4096;
+  std::size_t connections = 0;           // In all; 0 takes it from the descriptor limit.
+  std::size_t denials_per_second = 100;  // Recorded singly, for each session; the rest are summed up.
+
+  Duration head_timeout = std::chrono::seconds(10);
+  Duration handshake_timeout = std::chrono::seconds(10);
+  Duration connect_timeout = std::chrono::seconds(10);
+  Duration response_timeout = std::chrono::minutes(10);  // For the response's head.
+  Duration idle_stream_timeout = std::chrono::minutes(10);
+  Duration idle_client_timeout = std::chrono::seconds(75);
+  Duration idle_origin_timeout = std::chrono::seconds(30);
+  Duration idle_raw_timeout = std::chrono::hours(1);
+  Duration drain_timeout = std::chrono::seconds(30);
+};
+
+}  // namespace sallyport::net

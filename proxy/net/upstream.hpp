@@ -1,0 +1,33 @@
+// How origins are reached: the `upstream` section of the configuration.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proxy/base/host.hpp"
+
+namespace sallyport::net {
+
+struct ConnectTo {
+  Authority from, to;
+};
+
+struct ParentProxy {
+  Authority authority;   // `proxy: http://HOST[:PORT]`
+  std::string user;      // `proxy_user`
+  std::string password;  // `proxy_password`, a secret reference.
+  // `no_proxy`: reached directly. A name also covers the names below it.
+  std::vector<Host> direct_names;
+  std::vector<IpNetwork> direct_networks;
+};
+
+struct Upstream {
+  std::vector<Endpoint> resolvers;  // Empty for the system's.
+  std::vector<std::string> ca_files;
+  std::vector<IpNetwork> private_networks;
+  std::vector<ConnectTo> connect_to;
+  std::optional<ParentProxy> proxy;
+};
+
+}  // namespace sallyport::net

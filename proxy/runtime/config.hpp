@@ -1,0 +1,39 @@
+// The operator's configuration. Every path in it is absolute.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proxy/net/limits.hpp"
+#include "proxy/net/upstream.hpp"
+#include "proxy/vault/secrets.hpp"
+
+namespace sallyport::runtime {
+
+struct Config {
+  std::string file;  // Empty if there is none.
+  std::string state_dir;
+  std::vector<std::string> policies;  // Files or folders.
+  std::vector<std::string> baseline;
+  unsigned workers = 1;
+
+  struct Listen {
+    Endpoint proxy{IpAddress::from_v4(0x7f000001), 3128};
+    std::optional<Endpoint> transparent, dns;
+  } listen;
+
+  net::Upstream upstream;
+  net::Limits limits;
+  std::string ca_cert;  // With `ca_key`, a secret reference; both empty for the state folder's CA.
+  std::string ca_key;
+  vault::VaultSettings vault;
+
+  // What vault::Secrets needs, with every secret reference of this file as the gateway's own.
+  vault::Settings secret_settings() const;
+};
+
+// With no `file`, the defaults. A `state_dir` that is given wins over the file's. Nothing is created.
+Result<Config> load_config(const std::string& file, const std::string& state_dir);
+
+}  // namespace sallyport::runtime

@@ -1,0 +1,69 @@
+// A running gateway: its workers, journal, secrets and sessions, wired together for `run` and `serve`.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "certs/authority.hpp"
+#include "policy/policy.hpp"
+#include "proxy/audit/event.hpp"
+#include "proxy/base/file.hpp"
+#include "proxy/runtime/config.hpp"
+
+namespace sallyport::runtime {
+
+// The configured CA, or the state folder's, which is made on first use. It starts no thread.
+Result<std::shared_ptr<const certs::CertificateAuthority>> open_authority(const Config& config);
+
+struct SessionRequest {
+  std::shared_ptr<const policy::Policy> policy;
+  policy::Params params;
+  std::string tenant;
+  std::map<std::string, std::string> labels;
+  std::optional<std::chrono::seconds> ttl;  // Nothing for a session that ends with the process.
+  std::optional<IpAddress> source;
+};
+
+// The only time that the tokens and the login are in the clear.
+struct NewSession {
+  std::string id;
+  std::string password;                       // With `id`, the login for the explicit proxy.
+  std::map<std::string, std::string> tokens;  // By credential.
+  std::map<std::string, std::string> env;     // The same, by the variables that the policy names.
+};
+
+// Sockets opened inside a sandbox's network namespace, IPv4 or IPv6. They name the session.
+struct SandboxListeners {
+  std::vector<UniqueFd> tcp;  // Listening; SO_ORIGINAL_DST or else the local address gives the destination.
+  std::vector<UniqueFd> dns_udp, dns_tcp;
+};
+
+class Runtime {
+ public:
+  // Called on a worker for each event that is denied, observed or failed. It must not block.
+  using Observer = std::function<void(const audit::Event&)>;
+  struct State;
+
+  // Starts `config.workers` threads, with every signal blocked in them. It opens no listener.
+  static Result<std::unique_ptr<Runtime>> start(Config config, Observer observer = {});
+  explicit Runtime(std::unique_ptr<State> state);
+  // Ends every connection and session, and records that.
+  ~Runtime();
+
+  const certs::CertificateAuthority& authority() const;
+  vault::Secrets& secrets();
+  // Records that a policy came into use, and warns if it only observes.
+  void announce(const policy::Policy& policy);
+  Result<NewSession> create_session(const SessionRequest& request);
+  Status attach(const std::string& session_id, SandboxListeners listeners);
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sallyport::runtime
