@@ -1,0 +1,89 @@
+#include "policy/suggest.hpp"
+
+#include <algorithm>
+
+#include "proxy/base/text.hpp"
+
+namespace sallyport::policy {
+namespace {
+
+constexpr std::size_t longest_path = 200;
+constexpr std::size_t longest_word = 100;
+
+// Text that means only itself in YAML's double quotes, in a pattern and on a terminal.
+bool is_plain(std::string_view text, std::string_view punctuation) {
+  return !text.empty() && text.size() <= longest_word && std::ranges::all_of(text, [&](char c) {
+    return is_alpha(c) || is_digit(c) || punctuation.find(c) != std::string_view::npos;
+  });
+}
+
+// The path itself, or up to the first segment that origins read in several ways.
+std::string path_pattern(std::string_view path) {
+  path = path.substr(0, path.find('?'));
+  if (path.starts_with('/')) path.remove_prefix(1);
+  std::string pattern;
+  while (!path.empty()) {
+    const auto segment = percent_decode(take_until(path, '/'));
+    if (!segment || segment->empty() || segment->find_first_of("/\\;") != std::string::npos) return pattern + "/**";
+    const std::string written = is_plain(*segment, "-._~@:+=,") ? *segment : percent_encode(*segment);
+    if (pattern.size() + written.size() > longest_path) return pattern + "/**";
+    pattern += concat("/", written);
+  }
+  return pattern.empty() ? "/" : pattern;
+}
+
+Suggestion allow_rule(const Refused& refused) {
+  const auto host = Host::parse(refused.host);
+  if (!host) return {};
+  const std::uint16_t usual = default_port(refused.scheme);
+  const std::string scheme = refused.scheme == Scheme::https ? "" : concat(name_of(refused.scheme), "://");
+  const Authority authority{*host, refused.port == 0 ? usual : refused.port};
+  std::string rule = concat("- {host: \"", scheme, authority.text(usual), "\"");
+  const bool is_http = refused.scheme == Scheme::https || refused.scheme == Scheme::http;
+  if (is_http && !refused.method.empty() && refused.method != "CONNECT") {
+    const std::string method = upper(refused.method);
+    if (!is_plain(method, "-_") || !is_alpha(method.front()) || method == "NULL") return {};
+    rule += concat(", methods: [", method, "]");
+    if (refused.reason != Reason::host_not_allowed) rule += concat(", paths: [\"", path_pattern(refused.path), "\"]");
+  }
+  return {true, rule + "}"};
+}
+
+std::string advice(const Refused& refused) {
+  switch (refused.reason) {
+    case Reason::account_not_allowed:
+      if (refused.account.empty()) return "the request must name an account that the rule's `accounts` lists";
+      if (!is_plain(refused.account, "-._@/:+")) return "add the account to the rule's `accounts`, if it is yours";
+      return concat("add \"", refused.account, "\" to the rule's `accounts`, if that account is yours");
+    case Reason::condition_not_met:
+      return "the request must meet the rule's `query` and `headers`";
+    case Reason::denied_by_rule:
+      return "a deny rule beats every allow rule: narrow or remove it";
+    case Reason::foreign_credential:
+      return "send the session's token instead, or give the rule `foreign_credentials: strip` or `pass`";
+    case Reason::token_misuse:
+      return "a token works only under a rule that names its `credential`, in a place that the credential's `in` lists";
+    case Reason::missing_token:
+      return "send the token from the credential's `env` variable, or give the credential `inject`";
+    case Reason::address_not_allowed:
+      return "if the host is meant to be private, add its range to the rule's `networks`";
+    case Reason::too_large:
+      return "raise the rule's `max_body`, or for a large head the configuration's `limits`";
+    case Reason::limit_exceeded:
+      return "raise the policy's `limits`";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
+Suggestion suggest(const Refused& refused) {
+  if (refused.reason == Reason::host_not_allowed || refused.reason == Reason::path_not_allowed ||
+      refused.reason == Reason::method_not_allowed) {
+    return allow_rule(refused);
+  }
+  return {false, advice(refused)};
+}
+
+}  // namespace sallyport::policy

@@ -1,0 +1,1 @@
+sallyport_library(runtime sallyport_policy)
