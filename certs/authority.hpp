@@ -35,7 +35,14 @@ class CertificateAuthority {
   const Key& leaf_key() const { return leaf_key_; }
   Result<Certificate> issue(const Host& host, std::time_t now) const;
 
+  // The certificate that signs leaves.
+  const Certificate& signer() const { return signer_; }
+
  private:
+  static Result<std::shared_ptr<CertificateAuthority>> load(std::string_view certificate_pem, const Secret& key_pem);
+
+  Certificate signer_;
+  Key signer_key_;
   std::string pem_;
   std::vector<Certificate> chain_;
   Key leaf_key_;

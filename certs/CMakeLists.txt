@@ -1,0 +1,1 @@
+sallyport_library(certs sallyport_base OpenSSL::Crypto)
