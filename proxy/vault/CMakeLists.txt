@@ -1,0 +1,1 @@
+sallyport_library(vault sallyport_outbound sallyport_policy Boost::json OpenSSL::Crypto)

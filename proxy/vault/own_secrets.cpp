@@ -1,0 +1,107 @@
+#include "proxy/vault/own_secrets.hpp"
+
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "proxy/base/text.hpp"
+#include "proxy/vault/hashicorp.hpp"
+#include "proxy/vault/value.hpp"
+
+namespace sallyport::vault {
+namespace {
+
+namespace fs = std::filesystem;
+using policy::SecretRef;
+using Source = SecretRef::Source;
+
+Error refused() {
+  return Error{"a policy may not refer to the gateway's own keys, logins, state folder or process"};
+}
+
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  fs::path real = fs::weakly_canonical(path, error);
+  return error ? path.lexically_normal() : real;
+}
+
+// Comparing inodes sees through hard links and bind mounts; comparing names covers what does not exist yet.
+bool is_same(const fs::path& real, const fs::path& other) {
+  std::error_code absent;
+  return fs::equivalent(real, other, absent) || (real / "") == (resolved(other) / "");
+}
+
+bool is_under(fs::path real, const fs::path& folder) {
+  for (; real.has_relative_path(); real = real.parent_path()) {
+    if (is_same(real, folder)) return true;
+  }
+  return false;
+}
+
+// Keys lie at most one folder down. Below that are the journal's many segments.
+bool has_link_in(const fs::path& real, const fs::path& folder) {
+  std::error_code error;
+  if (fs::hard_link_count(real, error) < 2 || error) return false;
+  for (fs::recursive_directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    if (at.depth() > 0) at.disable_recursion_pending();
+    if (is_same(real, at->path())) return true;
+  }
+  return false;
+}
+
+bool is_in_procfs(const std::string& path) {
+  struct statfs system{};
+  return statfs(path.c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
+}  // namespace
+
+OwnSecrets::OwnSecrets(const Settings& settings) {
+  std::vector<std::string> texts = settings.own_references;
+  texts.insert(texts.end(), {settings.vault.token, "env://VAULT_TOKEN", "env://BAO_TOKEN", "env://VAULT_SECRET_ID",
+                             "file://" + vault_token_file(), concat("file://", variable("VAULT_CLIENT_KEY"))});
+  for (const std::string& text : texts) {
+    if (auto reference = SecretRef::parse(text)) references_.push_back(*std::move(reference));
+  }
+  folders_ = {settings.state_dir, std::string(variable("CREDENTIALS_DIRECTORY"))};
+  std::erase(folders_, "");
+}
+
+bool OwnSecrets::holds_file(const std::string& path) const {
+  const fs::path real = resolved(path);
+  const auto is_it = [&](const SecretRef& own) { return own.source == Source::file && is_same(real, own.name); };
+  const auto holds_it = [&](const std::string& folder) { return is_under(real, folder) || has_link_in(real, folder); };
+  return path.starts_with("/proc/") || is_under(real, "/proc") || is_in_procfs(path) ||
+         std::ranges::any_of(references_, is_it) || std::ranges::any_of(folders_, holds_it);
+}
+
+Status OwnSecrets::permit(const SecretRef& reference) const {
+  const auto names_it = [&](const SecretRef& own) {
+    return own.source == reference.source && own.name == reference.name;
+  };
+  if (std::ranges::any_of(references_, names_it)) return refused();
+  if (reference.source == Source::file && holds_file(reference.name)) return refused();
+  if (reference.source == Source::vault) {
+    // auth/token/lookup-self would give the gateway's token.
+    for (const std::string_view mount : {"auth/", "sys/", "identity/", "cubbyhole/"}) {
+      if (istarts_with(reference.name, mount)) return refused();
+    }
+  }
+  return Done{};
+}
+
+Status OwnSecrets::permit_opened(const std::string& path, int fd) const {
+  const std::string real = resolved(path);
+  if (holds_file(path) || holds_file(real)) return refused();
+  struct stat opened{}, judged{};
+  if (fstat(fd, &opened) != 0 || lstat(real.c_str(), &judged) != 0 || opened.st_dev != judged.st_dev ||
+      opened.st_ino != judged.st_ino) {
+    return Error{"the file was replaced while it was being opened"};
+  }
+  return Done{};
+}
+
+}  // namespace sallyport::vault
