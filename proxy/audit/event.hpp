@@ -13,7 +13,7 @@
 namespace sallyport::audit {
 
 // The journal stores these numbers, so new values go at the end.
-enum class Kind : std::uint8_t { http, dns, stream, session, policy };
+enum class Kind : std::uint8_t { http, dns, stream, session, policy, journal };
 enum class Action : std::uint8_t { allowed = 1, denied = 2, observed = 3 };
 
 // Unique across processes and restarts.
@@ -22,6 +22,7 @@ struct EventId {
   std::uint64_t number = 0;
 
   std::string text() const;
+  static std::optional<EventId> parse(std::string_view text);
   bool operator==(const EventId&) const = default;
 };
 

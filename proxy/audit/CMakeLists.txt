@@ -1,0 +1,1 @@
+sallyport_library(audit sallyport_vault Boost::json OpenSSL::Crypto)
