@@ -1,0 +1,123 @@
+#include "proxy/sandbox/git.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "proxy/base/file.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/sandbox/channel.hpp"
+#include "proxy/sandbox/paths.hpp"
+
+namespace sallyport::sandbox {
+namespace {
+
+constexpr std::size_t max_identity_bytes = 64U << 10;
+constexpr int identity_timeout_ms = 2000;
+constexpr int max_module_depth = 8;
+
+std::string quoted(std::string_view text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') out += '\\';
+    out += c == '\n' ? "\\n" : std::string(1, c);
+  }
+  return out + '"';
+}
+
+// KEY, a newline, VALUE and a zero byte for each setting. Git alone knows which of its includes apply.
+std::string ask_git_for_identity() {
+  std::vector<std::string> words = {system_program("git"), "config", "-z", "--get-regexp", "^user\\.(name|email)$"};
+  std::array<int, 2> ends{};
+  if (words[0].empty() || pipe2(ends.data(), O_CLOEXEC) != 0) return {};
+  const UniqueFd output(ends[0]);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  pid_t git = 0;
+  const int failed = posix_spawn(&git, words[0].c_str(), &actions, nullptr, exec_array(words).data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  if (failed != 0) return {};
+  pollfd hangup{output.get(), 0, 0};
+  poll(&hangup, 1, identity_timeout_ms);
+  kill(git, SIGKILL);
+  waitpid(git, nullptr, 0);
+  const auto text = read_all(output.get(), max_identity_bytes, "git's answer");
+  return text ? *text : std::string();
+}
+
+bool is_git_folder(const std::string& folder) {
+  return exists(folder + "/HEAD") && is_folder(folder + "/objects");
+}
+
+void add_git_folder(const std::string& folder, int depth, std::vector<std::string>& paths) {
+  if (depth > max_module_depth) return;
+  if (!is_git_folder(folder)) {
+    // A submodule's name may have slashes in it.
+    for (const std::string& entry : entries_of(folder)) add_git_folder(entry, depth + 1, paths);
+    return;
+  }
+  const std::string hooks = folder + "/hooks";
+  struct stat owner{};
+  if (stat(folder.c_str(), &owner) == 0 && mkdir(hooks.c_str(), 0755) == 0 &&
+      lchown(hooks.c_str(), owner.st_uid, owner.st_gid) != 0 && geteuid() == 0) {
+    rmdir(hooks.c_str());
+  }
+  // `commondir` sends git to another folder for both hooks and configuration.
+  for (const char* name : {"/hooks", "/config", "/config.worktree", "/commondir"}) paths.push_back(folder + name);
+  for (const std::string& tree : entries_of(folder + "/worktrees")) {
+    for (const char* name : {"/config.worktree", "/commondir"}) paths.push_back(tree + name);
+  }
+  for (const std::string& module : entries_of(folder + "/modules")) add_git_folder(module, depth + 1, paths);
+}
+
+}  // namespace
+
+void read_git_identity(GitSettings& settings) {
+  const std::string answer = ask_git_for_identity();
+  for (std::string_view rest = answer; !rest.empty();) {
+    std::string_view value = take_until(rest, '\0');
+    const std::string_view key = take_until(value, '\n');
+    (key == "user.name" ? settings.name : settings.email) = value;
+  }
+}
+
+std::string git_configuration(const GitSettings& settings) {
+  // The empty helper drops the machine's own, which would look for a keyring that is not there.
+  std::string text = "[include]\n\tpath = /etc/gitconfig\n[credential]\n\thelper =\n[user]\n";
+  if (!settings.name.empty()) text += concat("\tname = ", quoted(settings.name), "\n");
+  if (!settings.email.empty()) text += concat("\temail = ", quoted(settings.email), "\n");
+  for (const GitLogin& login : settings.logins) {
+    const std::string helper =
+        concat(R"(!f() { test "$1" != get || printf 'username=x-access-token\npassword=%s\n' "$(printenv )",
+               shell_quote(login.variable), ")\"; }; f");
+    text += concat("[credential ", quoted(login.url), "]\n\thelper = ", quoted(helper), "\n");
+  }
+  for (const std::string& forge : settings.forges) {
+    text += concat("[url \"https://", forge, "/\"]\n\tinsteadOf = git@", forge, ":\n\tinsteadOf = ssh://git@", forge,
+                   "/\n\tinsteadOf = ssh://git@", forge, ":22/\n");
+  }
+  return text;
+}
+
+std::vector<std::string> git_control_paths(const std::string& folder) {
+  std::vector<std::string> paths;
+  const std::string dot_git = folder + "/.git";
+  if (is_git_folder(folder)) add_git_folder(folder, 0, paths);
+  if (is_git_folder(dot_git)) {
+    add_git_folder(dot_git, 0, paths);
+  } else if (exists(dot_git) && !is_folder(dot_git)) {
+    paths.push_back(dot_git);
+  }
+  return paths;
+}
+
+}  // namespace sallyport::sandbox

@@ -1,0 +1,30 @@
+// What git needs inside a sandbox, and what of a repository acts outside it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace sallyport::sandbox {
+
+struct GitLogin {
+  std::string url;       // SCHEME://HOST[:PORT], where a label may be `*`.
+  std::string variable;  // Holds the token in the sandbox.
+};
+
+struct GitSettings {
+  std::string name, email;
+  std::vector<GitLogin> logins;
+  std::vector<std::string> forges;  // Hosts whose SSH addresses become HTTPS ones.
+};
+
+// Fills in `name` and `email` as the user's git has them in the working directory.
+void read_git_identity(GitSettings& settings);
+
+// A system-wide configuration file that includes the machine's own.
+std::string git_configuration(const GitSettings& settings);
+
+// The hooks and configuration of the repository at `folder`, with those of its submodules and work trees.
+// Some may not exist. A missing hooks folder is made, so that it can be mounted over.
+std::vector<std::string> git_control_paths(const std::string& folder);
+
+}  // namespace sallyport::sandbox

@@ -1,0 +1,13 @@
+// Finds what the programs on PATH need in order to run.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace sallyport::sandbox {
+
+// The folders of `search_path` that are not the system's, the parts of the installations around them, and the same
+// for what their links point to. An installation's other files stay out: ~/.cargo holds a login beside `bin`.
+std::vector<std::string> toolchain_paths(const std::string& search_path, const std::string& home);
+
+}  // namespace sallyport::sandbox
