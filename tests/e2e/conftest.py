@@ -1,4 +1,5 @@
 """The fixtures of the end-to-end suite, which drives the built program with real clients in a closed network."""
+import functools
 import itertools
 import os
 import shutil
@@ -9,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import REPOSITORY, isolation  # noqa: E402
+from support import REPOSITORY, isolation, scenario, wire  # noqa: E402
 from support.authority import Authority  # noqa: E402
 from support.client import Client  # noqa: E402
 from support.origin import Origin  # noqa: E402
@@ -131,3 +132,42 @@ def client(request, sallyport):
     yield behind
     if behind.gateway and behind.gateway.process.returncode is None:
         assert behind.gateway.process.poll() is None, "the gateway died"
+
+
+@pytest.fixture
+def standard(sallyport):
+    """Puts the policy and the secret of support/scenario.py in place."""
+    sallyport.policy(scenario.POLICY)
+    sallyport.set_secret("api", scenario.SECRET)
+
+
+@pytest.fixture(params=["curl", "python"])
+def fetch(request, client):
+    """scenario.send, with each of the two tools, each way."""
+    return functools.partial(scenario.send, client, request.param)
+
+
+@pytest.fixture
+def limits():
+    """The `limits` of the `gateway` fixture's configuration. A test sets them by parametrizing this name."""
+    return {}
+
+
+@pytest.fixture
+def gateway(sallyport, standard, limits):
+    """`serve` with the standard policy and every listener."""
+    sallyport.config["listen"].update(transparent="127.0.0.1:0", dns="127.0.0.1:0")
+    sallyport.config["limits"].update(limits)
+    return sallyport.serve()
+
+
+@pytest.fixture
+def session(gateway):
+    """A session of `gateway`, known by its login and by the address wire.SOURCE."""
+    return gateway.session("--source", wire.SOURCE)
+
+
+@pytest.fixture(params=[wire.tunnel, wire.routed], ids=["connect", "transparent"])
+def connect(request, gateway, session):
+    """connect() opens a raw TLS connection to api.example.com, by each ingress."""
+    return functools.partial(request.param, gateway, session)

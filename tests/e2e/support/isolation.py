@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
-MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+MS_BIND, MS_REC, MS_PRIVATE, MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
 RESOLVER_ADDRESS = "127.0.0.53"
@@ -45,7 +45,7 @@ def mount(source, target, kind=None, flags=0, options=None):
 
 
 def unmount(target):
-    checked(libc.umount(os.fsencode(target)), f"umount {target}")
+    checked(libc.umount2(os.fsencode(target), MNT_DETACH), f"umount {target}")
 
 
 def cover(target, text, folder):

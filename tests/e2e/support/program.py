@@ -135,9 +135,9 @@ class Sallyport:
                 pass
 
 
-def read_line(pipe):
+def read_line(pipe, timeout=PATIENCE):
     """One line from a process that writes a line and then waits."""
-    assert select.select([pipe], [], [], PATIENCE)[0], "the process printed nothing"
+    assert select.select([pipe], [], [], timeout)[0], "the process printed nothing"
     return pipe.readline()
 
 

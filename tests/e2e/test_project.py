@@ -1,0 +1,95 @@
+"""The repository itself: the direction of its includes, and its scripts."""
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support import REPOSITORY, need
+
+# What each folder may include, beside itself and whatever those folders may include.
+MAY_USE = {
+    "proxy/base": [],
+    "policy": ["proxy/base"],
+    "certs": ["proxy/base"],
+    "proxy/net": ["policy", "certs"],
+    "proxy/http": ["proxy/net"],
+    "proxy/outbound": ["policy"],
+    "proxy/vault": ["proxy/outbound"],
+    "proxy/session": ["policy"],
+    "proxy/credentials": ["proxy/http", "proxy/vault", "proxy/session"],
+    "proxy/audit": ["proxy/outbound", "proxy/vault"],
+    "proxy/dns": ["proxy/net", "proxy/session", "proxy/audit"],
+    "proxy/gateway": ["proxy/credentials", "proxy/dns"],
+    "proxy/sandbox": ["certs"],
+    "proxy/runtime": ["proxy/gateway", "proxy/sandbox"],
+    "proxy/cli": ["proxy/runtime"],
+}
+
+
+def reachable(folder):
+    return {folder}.union(*map(reachable, MAY_USE[folder]))
+
+
+def folder_of(path):
+    return next((folder for folder in MAY_USE if path.startswith(folder + "/")), None)
+
+
+def wrong_includes(path, text):
+    included = re.findall(r'^\s*#\s*include\s*(?:"|<(?=proxy/|policy/|certs/))([^">]+)', text, re.MULTILINE)
+    return [name for name in included if ".." in name or folder_of(name) not in reachable(folder_of(path))]
+
+
+def test_includes_point_one_way():
+    sources = {str(file.relative_to(REPOSITORY)): file.read_text()
+               for top in ("proxy", "policy", "certs") for file in (REPOSITORY / top).rglob("*.[ch]pp")}
+    assert sources and [path for path in sources if folder_of(path) is None] == []
+    assert [(path, name) for path in sources for name in wrong_includes(path, sources[path])] == []
+
+
+def test_a_wrong_include_is_noticed():
+    text = '#include "proxy/base/text.hpp"\n#include <string>\n#include "proxy/net/a.hpp"\n#include <certs/b.hpp>\n'
+    assert wrong_includes("policy/rule.cpp", text) == ["proxy/net/a.hpp", "certs/b.hpp"]
+    assert wrong_includes("proxy/http/pool.cpp", text) == []
+
+
+def test_the_quick_starts_demonstration(sallyport, each_user, resolver):
+    # A copy, since the user may have no way into the checkout.
+    deploy = shutil.copytree(REPOSITORY / "deploy", sallyport.folder / "deploy")
+    done = sallyport.execute([sallyport.own(deploy) / "demo", sallyport.program], env=sallyport.base_env)
+    story, _, trail = done.stdout.partition("== The audit trail")
+    assert re.search(r"The server saw: GET /orgs/acme/x, Authorization: Bearer real-key-\w+", story)
+    for reason in ("account", "method", "path", "host"):
+        assert f"{reason}_not_allowed" in trail
+    assert resolver.queries == [] and list(sallyport.home.iterdir()) == []
+
+
+@pytest.fixture
+def tidy(folder):
+    """tidy(name, header) runs .ci/tidy in a new small checkout, and gives its status and its first line."""
+    need("clang-tidy-19")
+
+    def run(name, header, checks="modernize-use-nullptr"):
+        root = folder / name
+        shutil.copytree(REPOSITORY / ".ci", root / ".ci")
+        (root / "build").mkdir()
+        for file, text in {
+            ".clang-tidy": f"Checks: '-*,{checks}'\nWarningsAsErrors: '*'\nHeaderFilterRegex: '.*'\n",
+            "a.cpp": '#include "outer.hpp"\n', "outer.hpp": '#include "inner.hpp"\n', "inner.hpp": header,
+            "build/compile_commands.json": json.dumps([
+                {"directory": str(root), "file": f"{root}/a.cpp", "command": f"c++ -I{root} -c {root}/a.cpp"}]),
+        }.items():
+            (root / file).write_text(text)
+        done = subprocess.run([root / ".ci/tidy"], env={"PATH": "/usr/bin", "XDG_CACHE_HOME": str(folder / "cache")},
+                              capture_output=True, text=True)
+        return done.returncode, done.stdout.partition(",")[0]
+    return run
+
+
+def test_tidy_skips_only_what_passed_in_the_same_form(tidy):
+    good, bad = "int* pointer = nullptr;\n", "int* pointer = 0;\n"
+    assert tidy("first", good) == (0, "clang-tidy: 1 to check")
+    assert tidy("elsewhere", good) == (0, "clang-tidy: 0 to check")
+    assert tidy("header-changed", bad) == tidy("failed-before", bad) == (1, "clang-tidy: 1 to check")
+    assert tidy("settings-changed", good, "misc-definitions-in-headers") == (1, "clang-tidy: 1 to check")

@@ -1,0 +1,161 @@
+"""Each source of secrets delivers to the origin, and a source that fails closes the way."""
+import json
+import stat
+import subprocess
+import urllib.request
+
+import pytest
+
+from support import PATIENCE, need, wait_for
+from support.scenario import API, CURL_BEARER, OURS, SECRET, assert_refused, files_holding
+
+VAULT_ADDRESS = "http://127.0.0.1:8200"
+ROOT_TOKEN = "root-token-of-the-test"
+
+
+def refer_to(sallyport, reference):
+    sallyport.policy(f"""
+        credentials: {{api: {{secret: "{reference}", env: API_KEY}}}}
+        allow: [{{host: api.example.com, credential: api}}]
+        """)
+
+
+def assert_delivered(client, origin, secret=SECRET):
+    done = client.sh(f"env; curl -fsS {CURL_BEARER} {API}{OURS}")
+    assert origin.requests[-1].headers["Authorization"] == f"Bearer {secret}"
+    assert secret not in done.stdout + done.stderr
+    return done
+
+
+def assert_unavailable(client, origin):
+    """`run` may find the fault before it starts the command."""
+    done = client.sh(f"curl -sS {CURL_BEARER} {API}{OURS}", status=None)
+    if done.returncode == 125:
+        assert client.way == "run" and done.stdout == "" and done.stderr
+    else:
+        assert json.loads(done.stdout)["reason"] == "secret_unavailable"
+    assert origin.connections == 0
+
+
+def call_vault(method, path, body=None):
+    request = urllib.request.Request(f"{VAULT_ADDRESS}/v1/{path}", body and json.dumps(body).encode(),
+                                     {"X-Vault-Token": ROOT_TOKEN}, method=method)
+    with urllib.request.urlopen(request, timeout=PATIENCE) as reply:
+        return json.loads(reply.read() or "null")
+
+
+@pytest.fixture(scope="module")
+def vault(scratch):
+    """A real Vault that holds the secret in both versions of KV. It gives a token that may read only those."""
+    def write_secret():
+        try:
+            return call_vault("POST", "secret/data/agents/api", {"data": {"token": SECRET, "other": "not this"}})
+        except OSError:
+            return None
+
+    command = [need("vault"), "server", "-dev", "-dev-no-store-token", f"-dev-root-token-id={ROOT_TOKEN}"]
+    with open(scratch / "vault.log", "w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
+        try:
+            wait_for(write_secret, (scratch / "vault.log").read_text)
+            call_vault("POST", "secret/data/closed", {"data": {"token": SECRET}})
+            call_vault("POST", "sys/mounts/old", {"type": "kv", "options": {"version": "1"}})
+            call_vault("POST", "old/agents/api", {"token": SECRET})
+            rules = {path: {"capabilities": ["read"]} for path in ("secret/data/agents/*", "old/agents/*")}
+            call_vault("PUT", "sys/policies/acl/agents", {"policy": json.dumps({"path": rules})})
+            yield call_vault("POST", "auth/token/create", {"policies": ["agents"]})["auth"]["client_token"]
+        finally:
+            server.kill()
+
+
+def test_the_embedded_vault(client, sallyport, origin):
+    refer_to(sallyport, "store://api")
+    sallyport.set_secret("api", "an-earlier-value")
+    sallyport.set_secret("api", SECRET)
+    assert_delivered(client, origin)
+    assert files_holding(sallyport.state, SECRET) == []
+
+
+def test_secret_commands_name_secrets_and_never_print_one(sallyport):
+    for name in ("first", "second"):
+        sallyport.set_secret(name, SECRET)
+    sallyport("secret", "remove", "first")
+    for flags in ([], ["--json"]):
+        listed = sallyport("secret", "list", *flags).stdout
+        assert "second" in listed and "first" not in listed and SECRET not in listed
+    assert sallyport("secret", "remove", "first", status=None).returncode in (1, 2)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in sallyport.state.rglob("*") if path.is_file()} == {0o600}
+
+
+def test_writers_that_race_lose_no_secret(sallyport):
+    names = [f"name{number}" for number in range(8)]
+    sallyport.execute(["sh", "-c", 'for name; do echo value | "$0" secret set "$name" & done; wait',
+                       sallyport.program, *names])
+    listed = sallyport("secret", "list").stdout
+    assert [name for name in names if name not in listed] == []
+
+
+def test_an_environment_variable(client, sallyport, origin):
+    refer_to(sallyport, "env://REAL_KEY")
+    sallyport.env["REAL_KEY"] = SECRET
+    assert_delivered(client, origin)
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n"], ids=["bare", "newline", "crlf"])
+def test_a_file(client, sallyport, origin, ending):
+    file = sallyport.write(sallyport.folder / "keys/api", (SECRET + ending).encode(), 0o600)
+    refer_to(sallyport, f"file://{file}")
+    assert_delivered(client, origin)
+
+
+@pytest.mark.parametrize("reference", ["store://absent", "env://ABSENT", "file://{folder}/keys/absent"])
+def test_a_missing_secret_closes_the_way(client, sallyport, origin, reference):
+    sallyport.write(sallyport.folder / "keys/present", SECRET)
+    refer_to(sallyport, reference.format(folder=sallyport.folder))
+    assert_unavailable(client, origin)
+
+
+def test_a_policy_cannot_spend_the_gateways_own_files(client, sallyport, origin):
+    sallyport.set_secret("api", SECRET)
+    own = sallyport.write(sallyport.state / "own", SECRET, 0o600)
+    refer_to(sallyport, f"file://{own}")
+    if client.way == "run":
+        assert_unavailable(client, origin)
+    else:
+        assert sallyport("serve", "-p", sallyport.policies["policy"], status=2, timeout=PATIENCE / 6).stderr
+
+
+@pytest.mark.parametrize("client", ["proxy"], indirect=True)
+def test_a_secret_that_is_set_later_is_picked_up(client, sallyport, origin):
+    refer_to(sallyport, "store://api")
+    assert_refused(client.curl(f"{CURL_BEARER} {API}{OURS}"), 503, "secret_unavailable")
+    sallyport.set_secret("api", SECRET)
+    wait_for(lambda: client.curl(f"{CURL_BEARER} {API}{OURS}").status == 200, "the new secret")
+    assert [seen.headers["Authorization"] for seen in origin.requests] == [f"Bearer {SECRET}"]
+
+
+@pytest.mark.parametrize("mount", ["secret", "old"], ids=["kv2", "kv1"])
+def test_vault(client, sallyport, origin, vault, mount):
+    refer_to(sallyport, f"vault://{mount}/agents/api#token")
+    sallyport.env.update(VAULT_ADDR=VAULT_ADDRESS, VAULT_TOKEN=vault)
+    assert vault not in assert_delivered(client, origin).stdout
+    assert files_holding(sallyport.state, SECRET, vault) == []
+
+
+def test_vault_named_in_the_configuration(client, sallyport, origin, vault):
+    refer_to(sallyport, "vault://secret/agents/api#token")
+    sallyport.set_secret("vault", vault)
+    sallyport.config["vault"] = {"address": VAULT_ADDRESS, "token": "store://vault"}
+    assert_delivered(client, origin)
+
+
+@pytest.mark.parametrize("reference, change", [
+    pytest.param("secret/closed#token", {}, id="forbidden"),
+    pytest.param("secret/agents/absent#token", {}, id="no-such-path"),
+    pytest.param("secret/agents/api#absent", {}, id="no-such-field"),
+    pytest.param("secret/agents/api#token", {"VAULT_TOKEN": "wrong"}, id="wrong-token"),
+    pytest.param("secret/agents/api#token", {"VAULT_ADDR": "http://127.0.0.1:8299"}, id="down"),
+])
+def test_a_vault_that_says_no_closes_the_way(client, sallyport, origin, vault, reference, change):
+    refer_to(sallyport, f"vault://{reference}")
+    sallyport.env.update({"VAULT_ADDR": VAULT_ADDRESS, "VAULT_TOKEN": vault, **change})
+    assert_unavailable(client, origin)
