@@ -59,6 +59,8 @@ struct Event {
   std::uint64_t duration_ms = 0;
   std::uint64_t count = 1;  // More than 1 where it sums up denials that came too fast to record singly.
   std::string_view message;
+
+  bool is_traffic() const { return kind == Kind::http || kind == Kind::dns || kind == Kind::stream; }
 };
 
 }  // namespace sallyport::audit
