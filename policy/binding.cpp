@@ -1,0 +1,154 @@
+// Binds a policy to a session, and answers the questions that come before any request.
+#include <algorithm>
+
+#include "policy/address_class.hpp"
+#include "policy/document.hpp"
+
+namespace sallyport::policy {
+namespace {
+
+// The deny rule that refuses all traffic to `host`, on the sites that pass `applies`.
+template <class Test>
+const Rule* whole_denial(const Sites& sites, const Host& host, const Test& applies) {
+  const Rule* best = nullptr;
+  for (const Site* site : sites) {
+    if (!applies(site->host)) continue;
+    for (const Rule* rule : site->unread_denials) {
+      if (comes_before(*rule, best) && host_accounts_match(*rule, host)) best = rule;
+    }
+  }
+  return best;
+}
+
+// What the allow rules on a host's sites could let through.
+struct Openings {
+  std::array<bool, 4> schemes{};
+  bool counts_as_host = true;
+  const Rule* allowing = nullptr;
+  const Rule* denying = nullptr;
+  const Rule* other_account = nullptr;
+
+  Reason reason() const {
+    if (allowing != nullptr) return Reason::none;
+    if (denying != nullptr) return Reason::denied_by_rule;
+    return other_account != nullptr ? Reason::account_not_allowed : Reason::host_not_allowed;
+  }
+  std::string_view rule_id() const {
+    for (const Rule* rule : {allowing, denying, other_account}) {
+      if (rule != nullptr) return rule->id;
+    }
+    return {};
+  }
+};
+
+// A `port` of 0 asks about every port.
+Openings find_openings(const Binding::State& state, const Host& host, std::uint16_t port) {
+  Sites sites;
+  state.find(host, sites);
+  Openings openings;
+  openings.denying = whole_denial(sites, host, [&](const HostPattern& denied) {
+    return !denied.scheme && (denied.port == 0 || denied.port == port);
+  });
+  for (const Site* site : sites) {
+    if (site->effect == Effect::deny || (port != 0 && site->host.port != port)) continue;
+    const Scheme scheme = *site->host.scheme;
+    if (const Rule* denial = whole_denial(
+            sites, host, [&](const HostPattern& denied) { return denied.covers(scheme, site->host.port); })) {
+      if (comes_before(*denial, openings.denying)) openings.denying = denial;
+      continue;
+    }
+    for (const Rule* rule : site->rules) {
+      if (!host_accounts_match(*rule, host)) {
+        if (comes_before(*rule, openings.other_account)) openings.other_account = rule;
+        continue;
+      }
+      openings.schemes[static_cast<std::size_t>(scheme)] = true;
+      openings.counts_as_host = openings.counts_as_host && state.counts_as_host(*site, *rule);
+      if (comes_before(*rule, openings.allowing)) openings.allowing = rule;
+      if (!openings.counts_as_host || !site->any_tenant) break;
+    }
+  }
+  return openings;
+}
+
+}  // namespace
+
+BoundParts bind_parts(const Document& document, Expander& expander) {
+  std::vector<Rule> rules;
+  rules.reserve(document.templates.size());
+  for (const RuleSource& source : document.templates)
+    rules.push_back(read_rule(source, document.credentials, expander));
+  BoundParts parts{document.credentials.bind(expander), RuleSet(std::move(rules), document.credentials)};
+  check_conflicts(parts.rules, document.rules, document.credentials);
+  return parts;
+}
+
+void Binding::State::find(const Host& host, Sites& found) const {
+  for (const RuleSet* rules : rule_sets()) rules->find(host, found);
+  if (host.address() && judged_as(*host.address()) != *host.address()) find_denials(*host.address(), found);
+}
+
+void Binding::State::find_denials(IpAddress address, Sites& found) const {
+  Sites sites(found.get_allocator());
+  for (const RuleSet* rules : rule_sets()) {
+    if (!rules->denies_addresses()) continue;
+    rules->find(address, sites);
+    if (judged_as(address) != address) rules->find(judged_as(address), sites);
+  }
+  std::ranges::copy_if(sites, std::back_inserter(found), [](const Site* site) { return site->effect == Effect::deny; });
+}
+
+Result<std::shared_ptr<const Binding>> Binding::bind(std::shared_ptr<const Policy> policy, const Params& params,
+                                                     const std::string& tenant) {
+  const Document& document = policy->document();
+  auto values = complete_params(document.params, params);
+  if (!values) return values.error();
+  if (document.uses_tenant) {
+    if (const Status status = check_tenant(tenant); !status) return status.error();
+  }
+  auto parts = yaml::checked([&] {
+    Expander expander(document.params, *values, tenant);
+    return bind_parts(document, expander);
+  });
+  if (!parts) return parts.error();
+  return std::make_shared<const Binding>(
+      std::make_unique<const State>(State{std::move(policy), *std::move(values), *std::move(parts)}));
+}
+
+Binding::Binding(std::unique_ptr<const State> state) : state_(std::move(state)) {}
+Binding::~Binding() = default;
+
+const Policy& Binding::policy() const {
+  return *state_->policy;
+}
+
+const Params& Binding::params() const {
+  return state_->params;
+}
+
+std::span<const Credential> Binding::credentials() const {
+  return state_->credentials();
+}
+
+NameVerdict Binding::look_up(const Host& name) const {
+  const Openings openings = find_openings(*state_, name, 0);
+  const Reason reason = openings.reason();
+  return {.reason = reason,
+          .observed = policy().observes() && reason != Reason::none && reason != Reason::denied_by_rule,
+          .counts_as_host = reason == Reason::none && openings.counts_as_host,
+          .rule_id = openings.rule_id()};
+}
+
+Reach Binding::reach(const Authority& authority) const {
+  const Openings openings = find_openings(*state_, authority.host, authority.port);
+  const auto open = [&](Scheme scheme) { return openings.schemes[static_cast<std::size_t>(scheme)]; };
+  const Reason reason = openings.reason();
+  return {.https = open(Scheme::https),
+          .http = open(Scheme::http),
+          .tls = open(Scheme::tls),
+          .tcp = open(Scheme::tcp),
+          .reason = reason,
+          .rule_id = reason == Reason::none ? std::string_view() : openings.rule_id()};
+}
+
+}  // namespace sallyport::policy

@@ -1,0 +1,23 @@
+// The tokens and foreign credentials that a request carries in its watched places.
+#pragma once
+
+#include "policy/document.hpp"
+
+namespace sallyport::policy {
+
+// One header or query parameter.
+struct Carried {
+  Edit swap;                              // How the token would be swapped.
+  std::string_view whole;                 // The header's value, or the parameter's NAME=VALUE.
+  std::optional<std::size_t> credential;  // Whose token it holds.
+  bool misused = false;                   // That credential is not for this host or this place.
+  std::string foreign;                    // What it holds besides a token.
+
+  Edit removal() const { return {swap.place, Edit::Change::remove, swap.field, whole, {}}; }
+};
+
+// Headers first, then query parameters in order. `sites` are those that cover the request.
+std::pmr::vector<Carried> find_carried(const RequestView& view, const Sites& sites, const CredentialTable& table,
+                                       const Tokens& tokens);
+
+}  // namespace sallyport::policy

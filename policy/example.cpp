@@ -1,0 +1,127 @@
+#include "policy/example.hpp"
+
+#include <algorithm>
+
+#include "policy/document.hpp"
+#include "policy/suggest.hpp"
+
+namespace sallyport::policy {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+constexpr std::string_view token_start = "{token:";
+
+class WrittenTokens final : public Tokens {
+ public:
+  std::string_view credential_of(std::string_view text) const override {
+    if (!text.starts_with(token_start) || text.find('}') != text.size() - 1) return {};
+    return text.substr(token_start.size(), text.size() - token_start.size() - 1);
+  }
+};
+
+struct Url {
+  Scheme scheme;
+  std::string_view authority;
+  std::string target;
+};
+
+Result<Url> split_url(std::string_view text) {
+  const std::size_t end = text.find("://");
+  const auto scheme = end == npos ? std::nullopt : parse_scheme(text.substr(0, end));
+  if (!scheme) return Error{"the URL must start with https://, http://, tls:// or tcp://"};
+  text.remove_prefix(end + 3);
+  text = text.substr(0, text.find('#'));
+  const std::string_view authority = text.substr(0, text.find_first_of("/?"));
+  const std::string_view target = text.substr(authority.size());
+  if (!is_stream(*scheme)) return Url{*scheme, authority, concat(target.starts_with('/') ? "" : "/", target)};
+  if (target.size() > 1) return Error{"a tls:// or tcp:// URL has no path"};
+  return Url{*scheme, authority, ""};
+}
+
+Status check_tokens(std::string_view text, const CredentialTable& credentials) {
+  for (std::size_t at = text.find(token_start); at != npos; at = text.find(token_start)) {
+    text.remove_prefix(at + token_start.size());
+    const std::string_view name = take_until(text, '}');
+    if (!credentials.find(name)) return Error{credentials.unknown(name)};
+  }
+  return Done{};
+}
+
+bool lists(const Example& example, std::string_view header, std::string_view word) {
+  for (const auto& [name, value] : example.headers) {
+    for (std::string_view rest = value; iequals(name, header) && !rest.empty();) {
+      if (iequals(trim(take_until(rest, ',')), word)) return true;
+    }
+  }
+  return false;
+}
+
+Verdict verdict_of(const Decision& decision, const Request& request) {
+  Verdict verdict{.reason = decision.reason,
+                  .observed = decision.observed,
+                  .message = decision.message,
+                  .rule = std::string(decision.rule_id),
+                  .rule_position = decision.rule != nullptr ? decision.rule->at.text() : "",
+                  .account = decision.account,
+                  .credential = decision.credential != nullptr ? decision.credential->name : "",
+                  .injected = decision.inject};
+  for (const Edit& edit : decision.edits) {
+    if (edit.change != Edit::Change::remove) continue;
+    verdict.removed.push_back(edit.place == Edit::Place::header
+                                  ? concat("header:", request.fields[edit.field].name)
+                                  : concat("query:", edit.token.substr(0, edit.token.find('='))));
+  }
+  for (const Field& field : request.fields) {
+    if (decision.strip_cookies && iequals(field.name, "cookie"))
+      verdict.removed.push_back(concat("header:", field.name));
+  }
+  Suggestion suggestion = suggest({request.scheme, request.authority.host.text(), request.authority.port,
+                                   request.method, request.target, decision.account, decision.reason});
+  verdict.suggestion = std::move(suggestion.text);
+  verdict.suggests_rule = suggestion.is_rule;
+  return verdict;
+}
+
+}  // namespace
+
+Status check_example(const Example& example, const CredentialTable& credentials) {
+  if (!is_http_token(example.method)) return Error{"expected METHOD URL, such as GET https://example.com/"};
+  const auto url = split_url(example.url);
+  if (!url) return url.error();
+  if (is_stream(url->scheme) != iequals(example.method, "CONNECT")) {
+    return Error{"CONNECT goes with tls:// and tcp://, and every other method with https:// and http://"};
+  }
+  for (const auto& [name, value] : example.headers) {
+    if (!is_http_token(name)) return Error{concat(yaml::quote(name), " is not a header's name")};
+    if (const Status status = check_tokens(value, credentials); !status) return status.error();
+  }
+  return check_tokens(example.url, credentials);
+}
+
+Result<Verdict> judge(const std::shared_ptr<const Policy>& policy, const Example& example,
+                      std::span<const IpNetwork> private_networks) {
+  if (const Status status = check_example(example, policy->document().credentials); !status) return status.error();
+  const auto binding = Binding::bind(policy, example.params, example.tenant);
+  if (!binding) return binding.error();
+  const Url url = *split_url(example.url);
+  if (url.authority.find('@') != npos) return Verdict{Reason::malformed_request, false, "The host holds a login."};
+  const auto authority = Authority::parse(url.authority, default_port(url.scheme));
+  if (!authority) return Verdict{Reason::malformed_request, false, authority.error().message + "."};
+
+  // As in the gateway, fields that `Connection` names are gone, and only an allowed name is resolved.
+  std::vector<Field> fields;
+  for (const auto& [name, value] : example.headers) {
+    if (!lists(example, "connection", name)) fields.push_back({name, trim(value)});
+  }
+  const bool handshake = iequals(example.method, "GET") && lists(example, "upgrade", "websocket");
+  const std::string_view method = handshake ? std::string_view("WEBSOCKET") : example.method;
+  Request request{url.scheme, *authority, method, url.target, fields, example.body.size(), {}};
+  Decision decision = (*binding)->decide(request, WrittenTokens(), private_networks);
+  if (decision.allowed() && !example.addresses.empty()) {
+    request.addresses = example.addresses;
+    decision = (*binding)->decide(request, WrittenTokens(), private_networks);
+  }
+  return verdict_of(decision, request);
+}
+
+}  // namespace sallyport::policy

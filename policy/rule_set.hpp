@@ -1,0 +1,83 @@
+// Rules, indexed by host and then by the literal segments of their paths. The index only narrows the
+// search: every rule that it offers is still matched in full.
+#pragma once
+
+#include <memory_resource>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "policy/credentials.hpp"
+#include "policy/rule.hpp"
+
+namespace sallyport::policy {
+
+// The rules of one effect that share a host pattern.
+struct Site {
+  // A bit for each of a pattern's leading segments that is literal.
+  using Shape = std::uint32_t;
+  using Rules = std::vector<const Rule*>;
+
+  HostPattern host;
+  Effect effect = Effect::allow;
+  bool any_tenant = false;    // Some rule says so.
+  Rules rules;                // In the order of comes_before.
+  std::vector<Shape> shapes;  // Empty where the rules are too few to index.
+  std::unordered_map<std::uint64_t, Rules> by_path;
+  std::vector<std::size_t> credentials;  // Those that the rules name, sorted.
+  std::vector<const Place*> places;      // Where those credentials go.
+  Rules unread_denials;                  // The deny rules that need no more than the host and port.
+
+  // Visits every rule whose paths could match, in any case, and maybe others.
+  template <class Visit>
+  void for_each_candidate(Segments segments, const Visit& visit) const {
+    if (shapes.empty()) {
+      for (const Rule* rule : rules) visit(*rule);
+    }
+    for (const Shape shape : shapes) {
+      for (const Rule* rule : candidates(shape, segments)) visit(*rule);
+    }
+  }
+
+ private:
+  std::span<const Rule* const> candidates(Shape shape, Segments segments) const;
+};
+
+using Sites = std::pmr::vector<const Site*>;
+
+class RuleSet {
+ public:
+  RuleSet() = default;
+  // `credentials` must outlive it.
+  RuleSet(std::vector<Rule> rules, const CredentialTable& credentials);
+  RuleSet(RuleSet&&) = default;
+  RuleSet& operator=(RuleSet&&) = default;
+
+  std::span<const Rule> rules() const { return rules_; }
+  std::span<const Site> sites() const { return sites_; }
+  bool denies_addresses() const { return denies_addresses_; }
+
+  // These append to `found`, whatever the scheme and port.
+  void find(const Host& host, Sites& found) const;
+  void find(IpAddress address, Sites& found) const;
+  // Of two patterns that overlap, at least one finds the other's site.
+  void find_above(const HostPattern& pattern, Sites& found) const;
+
+ private:
+  Site& site_for(const HostPattern& host, Effect effect);
+  void append(std::string_view key, Sites& found) const;
+  void find_by_domain(std::string_view name, Sites& found) const;
+
+  std::vector<Rule> rules_;
+  std::vector<Site> sites_;
+  // The key is a pattern's domain, or its range in binary. The values index `sites_`.
+  std::unordered_map<std::string, std::vector<std::uint32_t>, TextHash, std::equal_to<>> by_host_;
+  std::vector<std::uint8_t> range_lengths_;
+  bool has_wildcards_ = false;
+  bool denies_addresses_ = false;
+};
+
+// Refuses rules that cannot stand together, within `added` and between it and `settled`.
+void check_conflicts(const RuleSet& added, const RuleSet& settled, const CredentialTable& credentials);
+
+}  // namespace sallyport::policy
