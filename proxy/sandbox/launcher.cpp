@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 
 #include "proxy/base/text.hpp"
@@ -28,6 +29,16 @@ bool keep_only(int channel, int errors) {
          (closefrom(init_channel + 1), true);
 }
 
+// Leaves a process that holds this one's descriptors until it execs, and so is the one that waits for them to close.
+void close_in_background(const Channel& channel) {
+  std::array<int, 2> until_exec{};
+  if (pipe2(until_exec.data(), O_CLOEXEC) != 0 || fork() != 0) return;
+  close(channel.fd());
+  close(until_exec[1]);
+  char nothing = 0;
+  _exit(read(until_exec[0], &nothing, 1) == 0 ? 0 : 1);
+}
+
 Status hand_over_network(const Channel& channel) {
   if (const Status routed = route_everything_to_loopback(); !routed) {
     return Error{concat(routed.error().message, ". ", user_namespace_remedy())};
@@ -39,7 +50,9 @@ Status hand_over_network(const Channel& channel) {
     descriptors.insert(descriptors.end(),
                        {listeners->tcp[i].get(), listeners->dns_udp[i].get(), listeners->dns_tcp[i].get()});
   }
-  return channel.send(Topic::listeners, 0, {}, descriptors);
+  Status sent = channel.send(Topic::listeners, 0, {}, descriptors);
+  close_in_background(channel);
+  return sent;
 }
 
 void add_mounts(const Layout& layout, Words& words) {

@@ -75,15 +75,15 @@ Status capture_family(int family, Listeners& listeners, Rules& rules) {
   return Done{};
 }
 
-Status load(const Rules& rules) {
+Result<std::shared_ptr<nft_ctx>> load(const Rules& rules) {
   const std::string text = concat(
       "table inet sallyport\ndelete table inet sallyport\ntable inet sallyport {\n"
       "chain steer {\ntype nat hook output priority -100\n",
       rules.steer, "}\nchain guard {\ntype filter hook output priority 0\n", rules.guard,
       "oif 1 ct direction reply accept\nreject\n}\n}\n");
-  const std::unique_ptr<nft_ctx, decltype(&nft_ctx_free)> context(nft_ctx_new(NFT_CTX_DEFAULT), nft_ctx_free);
+  std::shared_ptr<nft_ctx> context(nft_ctx_new(NFT_CTX_DEFAULT), nft_ctx_free);
   if (!context || nft_ctx_buffer_error(context.get()) != 0) return Error{"cannot start nftables"};
-  if (nft_run_cmd_from_buffer(context.get(), text.c_str()) == 0) return Done{};
+  if (nft_run_cmd_from_buffer(context.get(), text.c_str()) == 0) return context;
   std::string_view said = nft_ctx_get_error_buffer(context.get());
   return Error{concat("cannot load the sandbox's nftables rules (", printable(take_until(said, '\n')),
                       "). As root, run: modprobe -a nf_tables nft_chain_nat nft_redir nft_ct nft_reject_inet")};
@@ -118,7 +118,9 @@ Result<Listeners> capture_traffic() {
   if (const Status v4 = capture_family(AF_INET, listeners, rules); !v4) return v4.error();
   // Without its listeners, the last rule rejects all of IPv6.
   static_cast<void>(capture_family(AF_INET6, listeners, rules));
-  if (const Status loaded = load(rules); !loaded) return loaded.error();
+  auto loaded = load(rules);
+  if (!loaded) return loaded.error();
+  listeners.nftables = std::move(*loaded);
   return listeners;
 }
 

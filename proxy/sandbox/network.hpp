@@ -2,6 +2,7 @@
 // namespace and need CAP_NET_ADMIN there.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "proxy/base/file.hpp"
@@ -11,6 +12,8 @@ namespace sallyport::sandbox {
 // One socket of each kind for IPv4 and, where the kernel has it, one for IPv6. None blocks.
 struct Listeners {
   std::vector<UniqueFd> tcp, dns_udp, dns_tcp;
+  // The connection to nftables. The last process to drop it waits for the kernel, 10 to 30 ms.
+  std::shared_ptr<void> nftables;
 };
 
 // For a new namespace, which has no route: raises `lo` and sends every destination to it.

@@ -13,6 +13,7 @@ struct Ending {
 };
 
 // Has init start `command`, and waits for its end. `terminal` may be null. Other threads must block all signals.
+// Those that it passes on stay blocked in this thread, so that a late one does not cut the caller's last work short.
 Result<Ending> supervise(const Channel& channel, Terminal* terminal, const std::vector<std::string>& command);
 
 // A shell stops a loop or a script only for a child that Ctrl-C kills, so this dies likewise if `ending` says so.
