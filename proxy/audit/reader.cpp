@@ -84,7 +84,11 @@ Status Reader::find_new_chains() {
     chains_.emplace(entry.created_ms, std::make_unique<ChainReader>(reading_, entry.chain, in_index));
   };
   for (const IndexEntry& entry : index->chains) add(entry, true);
-  for (const std::uint64_t chain : *on_disk) add({chain, 0}, false);
+  for (const std::uint64_t chain : *on_disk) {
+    if (known_.contains(chain)) continue;
+    // A folder with no segment may be so new that its writer has not locked it, and would be taken for ended.
+    if (const auto segments = layout.list_segments(chain); segments && !segments->empty()) add({chain, 0}, false);
+  }
   return Done{};
 }
 
