@@ -45,7 +45,6 @@ List split(const List& segments, std::string_view separators) {
     }
     out.push_back(rest);
   }
-  if (!out.empty() && out.back().empty() && !segments.back().empty()) out.pop_back();
   return out;
 }
 
@@ -96,6 +95,7 @@ std::string_view RequestView::decode(std::string_view text, Plus plus) {
 void RequestView::read_path(std::string_view path) {
   List& plain = paths_.front().segments;
   plain.reserve(usual_segments);
+  const bool trailing_slash = path.ends_with('/');
   bool ambiguous = false;
   std::size_t count = 0;
   while (!path.empty() && fault_.empty()) {
@@ -113,15 +113,18 @@ void RequestView::read_path(std::string_view path) {
       fault_ = "the path holds a dot segment";
     }
   }
-  if (ambiguous && fault_.empty()) add_other_readings();
+  if (ambiguous && fault_.empty()) add_other_readings(trailing_slash);
 }
 
-void RequestView::add_other_readings() {
+void RequestView::add_other_readings(bool trailing_slash) {
   const List plain(paths_.front().segments, &arena_);
   paths_.push_back({tidied(plain), std::nullopt});
   for (const EncodedSlashes slashes : {EncodedSlashes::unknown, EncodedSlashes::literal}) {
     const std::string_view separators = slashes == EncodedSlashes::literal ? "\\" : "/\\";
-    paths_.push_back({split(plain, separators), slashes});
+    List pieces = split(plain, separators);
+    // One trailing slash is ignored, and it may be an encoded one.
+    if (!trailing_slash && pieces.back().empty()) pieces.pop_back();
+    paths_.push_back({std::move(pieces), slashes});
     // An origin that does both may do either first.
     paths_.push_back({tidied(split(plain, separators)), slashes});
     paths_.push_back({tidied(split(tidied(plain), separators)), slashes});

@@ -58,7 +58,7 @@ class RequestView {
 
   std::string_view decode(std::string_view text, Plus plus);
   void read_path(std::string_view path);
-  void add_other_readings();
+  void add_other_readings(bool trailing_slash);
   void read_query(std::string_view query);
   void read_methods();
 

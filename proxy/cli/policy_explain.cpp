@@ -1,0 +1,128 @@
+// `sallyport policy explain`.
+#include <unistd.h>
+
+#include <boost/json/serialize.hpp>
+#include <iostream>
+
+#include "proxy/base/file.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/cli/policy.hpp"
+
+namespace sallyport::cli {
+namespace {
+
+namespace json = boost::json;
+
+constexpr std::size_t largest_body = std::size_t{256} << 20;
+
+struct Options {
+  std::string file, method, url, data, tenant;
+  std::vector<std::string> headers, params, addresses;
+  bool as_json = false;
+};
+
+Result<std::string> read_body(const std::string& data) {
+  if (data == "@-") return read_all(STDIN_FILENO, largest_body, "standard input");
+  if (data.starts_with('@')) return read_file(data.substr(1), largest_body);
+  return data;
+}
+
+Result<policy::Example> read_example(const Options& options) {
+  auto body = read_body(options.data);
+  if (!body) return body.error();
+  policy::Example example{options.method, options.url, {}, *std::move(body), {}, options.tenant, {}};
+  for (std::string_view header : options.headers) {
+    if (header.find(':') == std::string_view::npos) return Error{"-H takes 'NAME: VALUE'"};
+    const std::string_view name = take_until(header, ':');
+    example.headers.emplace_back(name, header);
+  }
+  for (std::string_view param : options.params) {
+    if (param.find('=') == std::string_view::npos) return Error{"--param takes NAME=VALUE"};
+    const std::string_view name = take_until(param, '=');
+    if (!example.params.emplace(name, param).second)
+      return Error{concat("--param ", printable(name), " is given twice")};
+  }
+  for (const std::string& text : options.addresses) {
+    const auto address = IpAddress::parse(text);
+    if (!address) return Error{concat("--address: '", printable(text), "' is not an IP address")};
+    example.addresses.push_back(*address);
+  }
+  return example;
+}
+
+bool goes_through(const policy::Verdict& verdict) {
+  return verdict.reason == Reason::none || verdict.observed;
+}
+
+void print_json(const policy::Verdict& verdict) {
+  const auto or_null = [](std::string_view text) {
+    return text.empty() ? json::value() : json::value(printable(text));
+  };
+  json::array removed;
+  for (const std::string& place : verdict.removed) removed.push_back(or_null(place));
+  std::cout << json::serialize(json::object{{"decision", goes_through(verdict) ? "allow" : "deny"},
+                                            {"reason", or_null(name_of(verdict.reason))},
+                                            {"rule", or_null(verdict.rule)},
+                                            {"account", or_null(verdict.account)},
+                                            {"credential", or_null(verdict.credential)},
+                                            {"injected", verdict.injected},
+                                            {"removed", removed},
+                                            {"observed", verdict.observed},
+                                            {"message", or_null(verdict.message)},
+                                            {"suggestion", or_null(verdict.suggestion)}})
+            << '\n';
+}
+
+void print_text(const policy::Verdict& verdict) {
+  const auto row = [](std::string label, std::string_view value) {
+    constexpr std::size_t width = 12;
+    label.resize(width, ' ');
+    if (!value.empty()) std::cout << label << printable(value) << '\n';
+  };
+  row("decision", verdict.observed        ? "allow, only because the mode is 'observe'"
+                  : goes_through(verdict) ? "allow"
+                                          : "deny");
+  row("reason", name_of(verdict.reason));
+  row("message", verdict.message);
+  if (!verdict.rule.empty()) row("rule", concat(verdict.rule, " (", verdict.rule_position, ")"));
+  row("account", verdict.account);
+  const bool spent = verdict.reason == Reason::none && !verdict.credential.empty();
+  row("credential", concat(verdict.credential, !spent ? "" : verdict.injected ? " (injected)" : " (swapped)"));
+  for (const std::string& place : verdict.removed) row("removed", place);
+  row(verdict.suggests_rule ? "to allow" : "advice", verdict.suggestion);
+}
+
+int explain(const Common& common, const Options& options) {
+  const auto config = runtime::load_config(common.config_file, common.state_dir);
+  if (!config) return fail(config.error());
+  const auto policy = load_with_baseline(options.file, *config);
+  if (!policy) return fail(policy.error());
+  const auto example = read_example(options);
+  if (!example) return fail(example.error());
+  const auto verdict = policy::judge(*policy, *example, config->upstream.private_networks);
+  if (!verdict) return fail(verdict.error());
+  (options.as_json ? print_json : print_text)(*verdict);
+  return goes_through(*verdict) ? exit_ok : exit_negative;
+}
+
+}  // namespace
+
+void declare_policy_explain(Command& group) {
+  const auto options = std::make_shared<Options>();
+  group
+      .command("explain", "Give the verdict on one request, and why",
+               "sallyport policy explain -p policy.yaml GET https://api.example.com/orgs/acme "
+               "-H 'Authorization: Bearer {token:api}'",
+               [options](const Common& common) { return explain(common, *options); })
+      .required("-p,--policy", options->file, "The policy file")
+      .required("METHOD", options->method, "Such as GET; WEBSOCKET for a handshake, CONNECT for tls:// and tcp://")
+      .required("URL", options->url, "The request's URL")
+      .option("-H,--header", options->headers, "'NAME: VALUE'; {token:NAME} stands for a credential's token")
+      .option("--data", options->data, "The body: TEXT, @FILE, or @- for standard input")
+      .option("--param", options->params, "NAME=VALUE, for one of the policy's parameters")
+      .option("--tenant", options->tenant, "The session's tenant")
+      .option("--address", options->addresses, "An address that the name resolves to")
+      .flag("--json", options->as_json, "Print the verdict as JSON");
+}
+
+}  // namespace sallyport::cli
