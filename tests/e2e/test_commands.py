@@ -58,9 +58,8 @@ def test_policy_test_passes_and_fails_however_the_file_is_saved(sallyport, encod
     assert "/public/x" in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("name", ["accounts", "hosts", "paths"])
-def test_the_case_files_pass(sallyport, name):
-    [cases] = (REPOSITORY / "tests").glob(f"**/cases/{name}.yaml")
+@pytest.mark.parametrize("cases", sorted((REPOSITORY / "tests/cases").iterdir()), ids=lambda path: path.stem)
+def test_the_case_files_pass(sallyport, cases):
     text = cases.read_text()
     sallyport("policy", "test", sallyport.write(cases.name, text))
     # The same cases must notice a policy that allows nothing.

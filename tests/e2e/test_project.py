@@ -38,7 +38,9 @@ def folder_of(path):
 
 def wrong_includes(path, text):
     included = re.findall(r'^\s*#\s*include\s*(?:"|<(?=proxy/|policy/|certs/))([^">]+)', text, re.MULTILINE)
-    return [name for name in included if ".." in name or folder_of(name) not in reachable(folder_of(path))]
+    # A bare NAME.inc is a table that the folder's own CMakeLists.txt generates.
+    return [name for name in included if not re.fullmatch(r"\w+\.inc", name)
+            and (".." in name or folder_of(name) not in reachable(folder_of(path)))]
 
 
 def test_includes_point_one_way():
