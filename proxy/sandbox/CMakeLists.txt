@@ -1,2 +1,14 @@
-pkg_check_modules(SANDBOX REQUIRED IMPORTED_TARGET libnftables libseccomp)
-sallyport_library(sandbox sallyport_certs PkgConfig::SANDBOX)
+pkg_check_modules(NFTABLES REQUIRED IMPORTED_TARGET libnftables)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+sallyport_library(sandbox sallyport_certs PkgConfig::NFTABLES)
+
+# Init is a small program of its own, carried inside the library: all of Sallyport's libraries take 10 ms to load.
+add_executable(sandbox_init init_main.cpp seccomp.cpp channel.cpp)
+target_link_libraries(sandbox_init PRIVATE sallyport_base PkgConfig::SECCOMP)
+get_target_property(sources sallyport_sandbox SOURCES)
+list(FILTER sources EXCLUDE REGEX "/(init_main|seccomp)\\.cpp$")
+set_target_properties(sallyport_sandbox PROPERTIES SOURCES "${sources}")
+
+add_custom_command(OUTPUT init_image.cpp DEPENDS sandbox_init embed.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:sandbox_init> -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake)
+target_sources(sallyport_sandbox PRIVATE init_image.cpp)

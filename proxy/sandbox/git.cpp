@@ -54,8 +54,9 @@ std::string ask_git_for_identity() {
   return text ? *text : std::string();
 }
 
+// It goes by the one file that an earlier run cannot have taken away to shed the protection.
 bool is_git_folder(const std::string& folder) {
-  return exists(folder + "/HEAD") && is_folder(folder + "/objects");
+  return exists(folder + "/config") && !is_folder(folder + "/config");
 }
 
 void add_git_folder(const std::string& folder, int depth, std::vector<std::string>& paths) {
@@ -111,7 +112,8 @@ std::string git_configuration(const GitSettings& settings) {
 std::vector<std::string> git_control_paths(const std::string& folder) {
   std::vector<std::string> paths;
   const std::string dot_git = folder + "/.git";
-  if (is_git_folder(folder)) add_git_folder(folder, 0, paths);
+  const bool is_bare = exists(folder + "/HEAD") && is_folder(folder + "/objects");
+  if ((is_bare || folder.ends_with(".git")) && is_git_folder(folder)) add_git_folder(folder, 0, paths);
   if (is_git_folder(dot_git)) {
     add_git_folder(dot_git, 0, paths);
   } else if (exists(dot_git) && !is_folder(dot_git)) {

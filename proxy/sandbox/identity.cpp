@@ -100,8 +100,7 @@ Result<UniqueFd> clone_share(const Mount& mount, const Identity& identity) {
   UniqueFd tree(open_tree(AT_FDCWD, mount.share.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE));
   struct stat owner{};
   if (!tree || fstat(tree.get(), &owner) != 0) return system_error(concat("cannot share ", printable(mount.share)));
-  const bool open_to_all = S_ISREG(owner.st_mode) && mount.kind != Mount::Kind::writable && (owner.st_mode & 05) == 05;
-  if (!mount.by_user || !identity.maps_owners || open_to_all) return tree;
+  if (!mount.by_user || !identity.maps_owners) return tree;
   const auto space =
       make_user_namespace(owner_map(owner.st_uid, identity.host_uid), owner_map(owner.st_gid, identity.host_gid));
   if (!space) return space.error();

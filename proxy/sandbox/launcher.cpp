@@ -17,6 +17,8 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+constexpr const char* init_program = "/run/sallyport/init";
+
 void append(Words& words, std::initializer_list<std::string> more) {
   words.insert(words.end(), more);
 }
@@ -75,15 +77,22 @@ void add_mounts(const Layout& layout, Words& words) {
   }
 }
 
+Status add_file(const std::string& path, const std::string& option, std::string_view content, const char* mode,
+                Words& words) {
+  const int file = memfd_create("sandbox", 0);
+  if (file < 0) return system_error("cannot make a file for the sandbox");
+  append(words, {"--perms", mode, option, std::to_string(file), path});
+  Status written = write_all(file, content, path);
+  lseek(file, 0, SEEK_SET);
+  return written;
+}
+
 Status add_files(const Words& files, Words& words) {
-  for (std::size_t i = 0; i + 2 < files.size(); i += 3) {
-    const int content = memfd_create("sandbox", 0);
-    if (content < 0) return system_error("cannot make a file for the sandbox");
-    if (Status written = write_all(content, files[i + 2], files[i]); !written) return written;
-    lseek(content, 0, SEEK_SET);
-    append(words, {"--perms", "0644", files[i + 1], std::to_string(content), files[i]});
+  Status added = add_file(init_program, "--file", init_image(), "0500", words);
+  for (std::size_t i = 0; added && i + 2 < files.size(); i += 3) {
+    added = add_file(files[i], files[i + 1], files[i + 2], "0644", words);
   }
-  return Done{};
+  return added;
 }
 
 // It returns only if it fails. The options are those of bubblewrap 0.5.

@@ -1,5 +1,6 @@
 #include "proxy/sandbox/layout.hpp"
 
+#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -123,7 +124,10 @@ class Planner {
   Status add_shares() {
     const std::string here = resolve(request_.working_directory).path;
     Status shared = Done{};
-    if (here != layout_.home && !too_wide(here) && !of_the_kernel(here)) shared = share(here, Kind::writable);
+    // After sudo, the working directory may be the home of someone else.
+    const bool is_a_home =
+        here == layout_.home || (parent_of(here) == "/home" && getpwnam(here.c_str() + here.rfind('/') + 1) != nullptr);
+    if (!is_a_home && !too_wide(here) && !of_the_kernel(here)) shared = share(here, Kind::writable);
     if (shared && !request_.kept_home.empty()) shared = share(request_.kept_home, Kind::writable, layout_.home);
     for (const std::string& path : request_.writable) {
       if (shared) shared = share(path, Kind::writable);
@@ -151,12 +155,11 @@ class Planner {
   }
 
   Status add_toolchains() {
-    for (const std::string& path : toolchain_paths(request_.search_path, layout_.home)) {
+    const auto changeable = [this](const std::string& path) { return can_change(path); };
+    for (const std::string& path : toolchain_paths(request_.search_path, layout_.home, changeable)) {
       const Resolved resolved = resolve(path);
-      // A link that the sandbox can write, as in node_modules/.bin, must not choose what the next run shows.
-      const bool planted = std::ranges::any_of(resolved.links, [&](const Link& link) { return can_change(link.path); });
-      if (planted || can_change(parent_of(path)) || too_wide(resolved.path) || of_the_kernel(resolved.path)) continue;
-      if (!within(layout_.home, resolved.path)) show_read_only(resolved);
+      if (too_wide(resolved.path) || of_the_kernel(resolved.path) || within(layout_.home, resolved.path)) continue;
+      show_read_only(resolved);
     }
     for (const Link& link : links_) {
       const Mount* outer = layout_.covering(link.path);
@@ -312,8 +315,7 @@ class Planner {
     const std::string nss = layout_.home + "/.pki/nssdb";
     const Mount* home = layout_.covering(nss);
     if (home->kind == Kind::writable || (home->kind == Kind::read_only && is_folder(nss))) add({Kind::fresh, nss});
-    const std::string program = resolve("/proc/self/exe").path;
-    add({Kind::read_only, init_program, program, program, true});
+    add({Kind::fresh, own_folder});
     for (const Mount& mount : std::vector(layout_.mounts)) {
       if (Status pinned = pin_ancestors(mount.target); !pinned) return pinned;
     }

@@ -11,7 +11,6 @@ namespace sallyport::sandbox {
 
 // Where the sandbox finds the files that Sallyport gives it.
 constexpr const char* own_folder = "/run/sallyport";
-constexpr const char* init_program = "/run/sallyport/init";
 
 struct LayoutRequest {
   std::string working_directory, home, search_path;

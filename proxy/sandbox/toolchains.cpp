@@ -1,5 +1,6 @@
 #include "proxy/sandbox/toolchains.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "proxy/base/text.hpp"
@@ -14,11 +15,13 @@ bool of_the_system(const std::string& path) {
 
 class Finder {
  public:
-  explicit Finder(std::string home) : home_(std::move(home)) {}
+  Finder(std::string home, std::function<bool(const std::string&)> can_change)
+      : home_(std::move(home)), can_change_(std::move(can_change)) {}
 
   void add_search_folder(const std::string& folder) {
-    const std::string real = resolve(folder).path;
-    if (!is_folder(real) || within(home_, real)) return;
+    const Resolved resolved = resolve(folder);
+    const std::string& real = resolved.path;
+    if (!is_folder(real) || within(home_, real) || !is_settled(resolved)) return;
     found_.insert(folder);
     if (of_the_system(real) || !searched_.insert(real).second) return;
     add_installation(real);
@@ -32,9 +35,14 @@ class Finder {
   std::vector<std::string> paths() const { return {found_.begin(), found_.end()}; }
 
  private:
+  bool is_settled(const Resolved& resolved) const {
+    return !can_change_(resolved.path) && std::ranges::none_of(resolved.links, can_change_, &Link::path);
+  }
+
   void add_parts(const std::string& prefix, std::initializer_list<const char*> names) {
     for (const char* name : names) {
-      if (std::string part = concat(prefix, "/", name); exists(part)) found_.insert(std::move(part));
+      if (std::string part = concat(prefix, "/", name); exists(part) && is_settled(resolve(part)))
+        found_.insert(std::move(part));
     }
   }
 
@@ -53,19 +61,21 @@ class Finder {
 
   void add_link_target(const std::string& entry, const std::string& folder) {
     const Resolved target = resolve(entry);
-    if (within(target.path, folder) || !exists(target.path) || is_folder(target.path)) return;
+    if (within(target.path, folder) || !exists(target.path) || is_folder(target.path) || !is_settled(target)) return;
     found_.insert(entry);
     if (!of_the_system(target.path)) add_installation(parent_of(target.path));
   }
 
   std::string home_;
+  std::function<bool(const std::string&)> can_change_;
   std::set<std::string> found_, searched_, installations_;
 };
 
 }  // namespace
 
-std::vector<std::string> toolchain_paths(const std::string& search_path, const std::string& home) {
-  Finder finder(home);
+std::vector<std::string> toolchain_paths(const std::string& search_path, const std::string& home,
+                                         const std::function<bool(const std::string&)>& can_change) {
+  Finder finder(home, can_change);
   for (std::string_view rest = search_path; !rest.empty();) {
     const std::string folder(take_until(rest, ':'));
     if (folder.starts_with('/')) finder.add_search_folder(folder);

@@ -1,8 +1,6 @@
-#include "proxy/sandbox/init.hpp"
-
+// The program that init.hpp describes.
 #include <fcntl.h>
 #include <poll.h>
-#include <pty.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -12,12 +10,13 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <map>
+#include <optional>
 
 #include "proxy/base/text.hpp"
 #include "proxy/sandbox/channel.hpp"
-#include "proxy/sandbox/layout.hpp"
-#include "proxy/sandbox/paths.hpp"
+#include "proxy/sandbox/init.hpp"
 #include "proxy/sandbox/seccomp.hpp"
 
 namespace sallyport::sandbox {
@@ -59,8 +58,8 @@ class Init {
     if (!children_) return system_error("cannot watch the command");
     sigaddset(&blocked, SIGTTOU);
     sigprocmask(SIG_BLOCK, &blocked, &command_mask_);
-    if (Status loaded = load_seccomp_filter(!variable(init_owns_host_files).empty()); !loaded) return loaded;
-    if (variable(init_opens_terminal).empty()) return channel_.send(Topic::ready);
+    if (Status loaded = load_seccomp_filter(std::getenv(init_owns_host_files) != nullptr); !loaded) return loaded;
+    if (std::getenv(init_opens_terminal) == nullptr) return channel_.send(Topic::ready);
 
     const UniqueFd master(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
     if (master && unlockpt(master.get()) == 0) terminal_.reset(open(ptsname(master.get()), O_RDWR | O_CLOEXEC));
@@ -147,13 +146,18 @@ class Init {
 };
 
 }  // namespace
-
-void act_as_init_if_asked() {
-  if (getpid() != 1 || std::string_view(program_invocation_name) != init_program) return;
-  Init init;
-  const Status ran = init.run();
-  if (!ran) static_cast<void>(init.channel().send(Topic::failed, 0, {ran.error().message}));
-  _exit(ran ? 0 : 1);
-}
-
 }  // namespace sallyport::sandbox
+
+int main() {
+  using namespace sallyport::sandbox;
+  // Anywhere else, its last act would kill every process of the user.
+  if (getpid() != 1) return 1;
+  try {
+    Init init;
+    const sallyport::Status ran = init.run();
+    if (!ran) static_cast<void>(init.channel().send(Topic::failed, 0, {ran.error().message}));
+    return ran ? 0 : 1;
+  } catch (const std::exception&) {
+    return 1;
+  }
+}
