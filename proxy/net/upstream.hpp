@@ -17,6 +17,7 @@ struct ParentProxy {
   Authority authority;   // `proxy: http://HOST[:PORT]`
   std::string user;      // `proxy_user`
   std::string password;  // `proxy_password`, a secret reference.
+  bool by_name = false;  // `proxy_by_name`: ask for the name even where its vetted address is known.
   // `no_proxy`: reached directly. A name also covers the names below it.
   std::vector<Host> direct_names;
   std::vector<IpNetwork> direct_networks;

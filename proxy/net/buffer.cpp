@@ -1,0 +1,67 @@
+#include "proxy/net/buffer.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace sallyport::net {
+namespace {
+
+// A batch, one more TLS record, and the framing around them.
+constexpr std::size_t block_size = batch_size + std::size_t{20} * 1024;
+constexpr std::size_t kept_blocks = 64;
+
+thread_local std::vector<std::unique_ptr<char[]>> free_blocks;
+
+char* allocate(std::size_t capacity) {
+  if (capacity != block_size || free_blocks.empty()) return new char[capacity];
+  char* block = free_blocks.back().release();
+  free_blocks.pop_back();
+  return block;
+}
+
+}  // namespace
+
+std::span<char> Buffer::room(std::size_t count) {
+  const std::size_t held = size();
+  if (held == 0) begin_ = end_ = 0;
+  if (capacity_ - end_ < count) {
+    if (capacity_ - held >= count) {
+      std::memmove(data_, data(), held);
+    } else {
+      const std::size_t capacity = std::max({block_size, held + count, capacity_ * 2});
+      char* larger = allocate(capacity);
+      std::copy_n(data(), held, larger);
+      clear();
+      data_ = larger;
+      capacity_ = capacity;
+    }
+    begin_ = 0;
+    end_ = held;
+  }
+  return {data_ + end_, capacity_ - end_};
+}
+
+void Buffer::append(std::string_view bytes) {
+  if (bytes.empty()) return;
+  std::memcpy(room(bytes.size()).data(), bytes.data(), bytes.size());
+  commit(bytes.size());
+}
+
+void Buffer::clear() {
+  if (data_ == nullptr) return;
+  std::unique_ptr<char[]> block(std::exchange(data_, nullptr));
+  if (capacity_ == block_size && free_blocks.size() < kept_blocks) free_blocks.push_back(std::move(block));
+  capacity_ = begin_ = end_ = 0;
+}
+
+void Buffer::swap(Buffer& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(capacity_, other.capacity_);
+  std::swap(begin_, other.begin_);
+  std::swap(end_, other.end_);
+}
+
+}  // namespace sallyport::net

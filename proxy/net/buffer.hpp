@@ -1,0 +1,44 @@
+// A byte queue whose memory is borrowed from the thread's pool, and given back while it is idle.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace sallyport::net {
+
+// How much is read from a socket at a time.
+constexpr std::size_t batch_size = std::size_t{64} * 1024;
+
+// It grows as asked: the callers hold the limits.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { clear(); }
+
+  std::string_view view() const { return {data_ + begin_, size()}; }
+  char* data() { return data_ + begin_; }
+  std::size_t size() const { return end_ - begin_; }
+  bool empty() const { return begin_ == end_; }
+
+  // The bytes stay where they are until `room`, `append`, `rest` or `clear`.
+  void consume(std::size_t count) { begin_ += count; }
+  // At least `count` bytes to write into, before `commit`.
+  std::span<char> room(std::size_t count);
+  void commit(std::size_t count) { end_ += count; }
+  void append(std::string_view bytes);
+  // Gives the memory back if nothing is queued.
+  void rest() {
+    if (empty()) clear();
+  }
+  void clear();
+  void swap(Buffer& other) noexcept;
+
+ private:
+  char* data_ = nullptr;
+  std::size_t capacity_ = 0, begin_ = 0, end_ = 0;
+};
+
+}  // namespace sallyport::net

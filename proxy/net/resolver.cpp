@@ -1,0 +1,157 @@
+#include "proxy/net/resolver.hpp"
+
+#include <ares.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "proxy/base/text.hpp"
+#include "proxy/net/socket.hpp"
+
+namespace sallyport::net {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr std::size_t cached_names = 8192;
+constexpr std::size_t most_addresses = 32;
+constexpr seconds shortest_life{1}, longest_life{300}, life_of_a_failure{2};
+constexpr int first_try_ms = 1000;
+constexpr int tries = 3;
+
+}  // namespace
+
+struct Resolver::Entry {
+  bool pending = true;
+  Result<Addresses> answer = Error{};
+  Instant expires;
+  Signal answered;
+};
+
+struct Resolver::Watch {
+  Descriptor socket;  // A duplicate: c-ares closes its own when it likes.
+  bool open = true;
+  bool wants_write = false;
+  Signal changed;
+};
+
+Resolver::~Resolver() {
+  tasks_.cancel_all();
+  if (channel_ != nullptr) ares_destroy(channel_);
+}
+
+Status Resolver::open_channel() {
+  ares_options options{};
+  // Before 1.23 the flag is ignored, and only the empty list of domains keeps a name from gaining a suffix.
+  options.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES;
+  options.timeout = first_try_ms;
+  options.tries = tries;
+  options.sock_state_cb_data = this;
+  options.sock_state_cb = [](void* self, ares_socket_t fd, int reading, int writing) {
+    static_cast<Resolver*>(self)->on_socket(fd, reading != 0, writing != 0);
+  };
+  const int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB;
+  ares_channel channel = nullptr;
+  int status = ares_init_options(&channel, &options, given);
+  if (status == ARES_SUCCESS && !servers_.empty()) {
+    std::string list;
+    for (const Endpoint& server : servers_) list += concat(list.empty() ? "" : ",", server.text());
+    status = ares_set_servers_ports_csv(channel, list.c_str());
+    if (status != ARES_SUCCESS) ares_destroy(channel);
+  }
+  if (status != ARES_SUCCESS) return Error{concat("the resolver cannot start: ", ares_strerror(status))};
+  channel_ = channel;
+  return Done{};
+}
+
+// Called inside c-ares, so it only records. A new task waits before it calls back in.
+void Resolver::on_socket(int fd, bool reading, bool writing) {
+  auto found = watches_.find(fd);
+  if (found == watches_.end()) {
+    UniqueFd duplicate(reading || writing ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1);
+    if (!duplicate) return;  // The query then times out.
+    found = watches_.emplace(fd, std::make_shared<Watch>()).first;
+    found->second->socket = Descriptor(std::move(duplicate));
+    tasks_.spawn(serve_socket(fd, found->second, false));
+    tasks_.spawn(serve_socket(fd, found->second, true));
+  }
+  Watch& watch = *found->second;
+  watch.open = reading || writing;
+  watch.wants_write = writing;
+  watch.changed.notify();
+  if (!watch.open) watches_.erase(found);
+}
+
+Task<> Resolver::serve_socket(int fd, std::shared_ptr<Watch> watch, bool writing) {
+  while (watch->open) {
+    if (writing && !watch->wants_write) {
+      co_await watch->changed.wait();
+    } else if (writing) {
+      const bool ready = co_await watch->socket.writable(Clock::now());
+      if (ready && watch->open) ares_process_fd(channel_, ARES_SOCKET_BAD, fd);
+    } else {
+      // Waking at each sweep also drives the retries and timeouts.
+      const bool ready = co_await watch->socket.readable(Clock::now());
+      watch->socket.note_read();
+      if (watch->open) ares_process_fd(channel_, ready ? fd : ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    }
+  }
+  co_return Done{};
+}
+
+void Resolver::on_answer(void* entry, int status, int, ares_addrinfo* answer) {
+  std::vector<IpAddress> addresses;
+  seconds life = longest_life;
+  for (const auto* node = answer != nullptr ? answer->nodes : nullptr; node != nullptr; node = node->ai_next) {
+    SocketAddress address;
+    std::memcpy(&address.storage, node->ai_addr, node->ai_addrlen);
+    if (addresses.size() < most_addresses) addresses.push_back(address.endpoint().address);
+    life = std::min(life, seconds(node->ai_ttl));
+  }
+  for (const auto* alias = answer != nullptr ? answer->cnames : nullptr; alias != nullptr; alias = alias->next) {
+    life = std::min(life, seconds(alias->ttl));
+  }
+  if (answer != nullptr) ares_freeaddrinfo(answer);
+
+  Entry& done = *static_cast<Entry*>(entry);
+  done.expires = Clock::now() + (addresses.empty() ? life_of_a_failure : std::max(life, shortest_life));
+  if (addresses.empty()) {
+    done.answer = Error{concat("the name does not resolve: ", ares_strerror(status != 0 ? status : ARES_ENODATA))};
+  } else {
+    done.answer = std::make_shared<const std::vector<IpAddress>>(std::move(addresses));
+  }
+  done.pending = false;
+  done.answered.notify();
+}
+
+// A pending entry stays: c-ares points at it.
+void Resolver::make_room(Instant now) {
+  if (cache_.size() < cached_names) return;
+  std::erase_if(cache_, [&](const auto& item) { return !item.second->pending && item.second->expires <= now; });
+  if (cache_.size() > cached_names / 2) std::erase_if(cache_, [](const auto& item) { return !item.second->pending; });
+}
+
+Task<Result<Addresses>> Resolver::resolve(const Host& host) {
+  if (host.address()) co_return std::make_shared<const std::vector<IpAddress>>(1, *host.address());
+  const Instant now = Clock::now();
+  const auto found = cache_.find(host.text());
+  std::shared_ptr<Entry> entry = found != cache_.end() ? found->second : nullptr;
+  if (!entry || (!entry->pending && entry->expires <= now)) {
+    if (channel_ == nullptr) {
+      const Status opened = open_channel();
+      if (!opened) co_return opened.error();
+    }
+    make_room(now);
+    if (cache_.size() >= cached_names) co_return Error{"too many names are being looked up"};
+    entry = cache_[host.text()] = std::make_shared<Entry>();
+    ares_addrinfo_hints hints{};
+    hints.ai_flags = ARES_AI_NOSORT;
+    hints.ai_socktype = SOCK_STREAM;
+    ares_getaddrinfo(channel_, host.text().c_str(), nullptr, &hints, on_answer, entry.get());
+  }
+  if (entry->pending) co_await entry->answered.wait();
+  co_return entry->answer;
+}
+
+}  // namespace sallyport::net

@@ -1,0 +1,48 @@
+// Upstream name look-ups with c-ares, cached for their TTL.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "proxy/base/host.hpp"
+#include "proxy/net/loop.hpp"
+
+struct ares_channeldata;
+struct ares_addrinfo;
+
+namespace sallyport::net {
+
+using Addresses = std::shared_ptr<const std::vector<IpAddress>>;
+
+// For one worker. Concurrent look-ups of a name share one query.
+class Resolver {
+ public:
+  // With no `servers`, the system's.
+  explicit Resolver(std::vector<Endpoint> servers) : servers_(std::move(servers)) {}
+  Resolver(const Resolver&) = delete;
+  Resolver& operator=(const Resolver&) = delete;
+  ~Resolver();
+
+  // Never empty. An address resolves to itself.
+  Task<Result<Addresses>> resolve(const Host& host);
+
+ private:
+  struct Entry;
+  struct Watch;
+
+  Status open_channel();
+  void make_room(Instant now);
+  void on_socket(int fd, bool reading, bool writing);
+  static void on_answer(void* entry, int status, int timeouts, ares_addrinfo* answer);
+  Task<> serve_socket(int fd, std::shared_ptr<Watch> watch, bool writing);
+
+  std::vector<Endpoint> servers_;
+  ares_channeldata* channel_ = nullptr;
+  std::unordered_map<std::string, std::shared_ptr<Entry>> cache_;
+  std::unordered_map<int, std::shared_ptr<Watch>> watches_;
+  TaskSet tasks_;
+};
+
+}  // namespace sallyport::net

@@ -1,0 +1,68 @@
+// Finds the way to an allowed origin and guards its addresses. Only a Router makes a Route, and only a Route is
+// dialled.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "policy/policy.hpp"
+#include "proxy/base/secret.hpp"
+#include "proxy/net/resolver.hpp"
+#include "proxy/net/upstream.hpp"
+
+namespace sallyport::net {
+
+// The same for all workers.
+struct RoutingSettings {
+  Upstream upstream;
+  Secret parent_login;                  // The Proxy-Authorization value, or empty.
+  std::vector<Endpoint> own_listeners;  // Never a destination, whatever the policy says.
+};
+
+class Route {
+ public:
+  // Where to connect: the origin's vetted addresses, or the parent proxy's.
+  const std::vector<IpAddress>& addresses() const { return *addresses_; }
+  std::uint16_t port() const { return port_; }
+  bool holds(Endpoint endpoint) const;
+
+  bool through_parent() const { return !parent_targets_.empty(); }
+  // What to ask the parent for, in order of preference.
+  const std::vector<Authority>& parent_targets() const { return parent_targets_; }
+  const Secret& parent_login() const { return *parent_login_; }
+
+ private:
+  friend class Router;
+  Route() = default;
+
+  Addresses addresses_;
+  std::uint16_t port_ = 0;
+  std::vector<Authority> parent_targets_;
+  const Secret* parent_login_ = nullptr;
+};
+
+// What a route is judged by.
+struct Judge {
+  const policy::Binding& binding;
+  const policy::Tokens& tokens;
+  const policy::Request& request;
+};
+
+class Router {
+ public:
+  explicit Router(const RoutingSettings& settings) : settings_(settings), resolver_(settings.upstream.resolvers) {}
+
+  // For a `decision` that allows. The addresses may change it: to another rule's, or to a refusal, which is
+  // also an error here.
+  Task<Result<Route>> route(Judge judge, policy::Decision& decision);
+
+ private:
+  bool vet(const Judge& judge, const std::vector<IpAddress>& addresses, policy::Decision& decision) const;
+  bool is_own_listener(const std::vector<IpAddress>& addresses, std::uint16_t port) const;
+  bool goes_through_parent(const Host& host, const Result<Addresses>& found) const;
+
+  const RoutingSettings& settings_;
+  Resolver resolver_;
+};
+
+}  // namespace sallyport::net

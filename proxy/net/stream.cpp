@@ -1,0 +1,185 @@
+#include "proxy/net/stream.hpp"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cstring>
+#include <new>
+
+namespace sallyport::net {
+namespace {
+
+constexpr std::size_t record_size = SSL3_RT_MAX_PLAIN_LENGTH;
+constexpr std::chrono::seconds linger_in_all{30};
+constexpr std::chrono::seconds linger_in_silence{2};
+constexpr std::chrono::milliseconds hang_up_poll{500};
+
+Stream& owner(BIO* bio) {
+  return *static_cast<Stream*>(BIO_get_data(bio));
+}
+
+}  // namespace
+
+// OpenSSL reads and writes our buffers, so that one system call moves a batch of records.
+BIO_METHOD* Stream::batching_method() {
+  static BIO_METHOD* const method = [] {
+    BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "sallyport");
+    BIO_meth_set_write_ex(made, [](BIO* bio, const char* bytes, std::size_t size, std::size_t* written) {
+      owner(bio).output_.append({bytes, size});
+      *written = size;
+      return 1;
+    });
+    BIO_meth_set_read_ex(made, [](BIO* bio, char* bytes, std::size_t size, std::size_t* taken) {
+      Stream& stream = owner(bio);
+      BIO_clear_retry_flags(bio);
+      *taken = stream.received_.view().copy(bytes, size);
+      stream.received_.consume(*taken);
+      if (stream.tape_) stream.tape_->append(bytes, *taken);
+      if (*taken == 0) BIO_set_retry_read(bio);
+      return *taken == 0 ? 0 : 1;
+    });
+    BIO_meth_set_ctrl(made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+    return made;
+  }();
+  return method;
+}
+
+Stream::Stream(Descriptor socket) : socket_(std::move(socket)) {}
+
+Stream::~Stream() {
+  SSL_free(ssl_);
+}
+
+void Stream::start_tls(SSL_CTX* context) {
+  ssl_ = SSL_new(context);
+  BIO* bio = ssl_ != nullptr ? BIO_new(batching_method()) : nullptr;
+  if (bio == nullptr) throw std::bad_alloc();
+  BIO_set_data(bio, this);
+  BIO_set_init(bio, 1);
+  SSL_set_bio(ssl_, bio, bio);
+  received_.swap(input_);
+}
+
+Io Stream::receive() {
+  Buffer& into = is_tls() ? received_ : input_;
+  const ssize_t count = recv(socket_.fd(), into.room(batch_size).data(), batch_size, 0);
+  socket_.note_read();
+  if (count > 0) into.commit(count);
+  if (count == 0) end_ = is_tls() ? Io::cut : Io::closed;
+  if (count < 0 && errno != EAGAIN && errno != EINTR) end_ = Io::failed;
+  into.rest();
+  return end_;
+}
+
+void Stream::decrypt() {
+  while (end_ == Io::ok && !received_.empty()) {
+    std::size_t count = 0;
+    if (SSL_read_ex(ssl_, input_.room(record_size).data(), record_size, &count) == 1) {
+      input_.commit(count);
+      continue;
+    }
+    // SSL_get_error believes the thread's error queue. Clearing that before every call is slow, so it is
+    // cleared here: a real failure is still told by the connection's own state.
+    ERR_clear_error();
+    const int error = SSL_get_error(ssl_, 0);
+    if (error != SSL_ERROR_WANT_READ) end_ = error == SSL_ERROR_ZERO_RETURN ? Io::closed : Io::failed;
+    break;
+  }
+  received_.rest();
+}
+
+Task<Io> Stream::fill(Instant deadline) {
+  const std::size_t before = input_.size();
+  for (;;) {
+    if (is_tls()) decrypt();
+    if (input_.size() > before) co_return Io::ok;
+    input_.rest();
+    if (end_ != Io::ok) co_return end_;
+    const bool readable = co_await socket_.readable(deadline);
+    // A peer that always has a byte ready is never found waiting by the sweep.
+    if (!readable || (deadline != never && Clock::now() > deadline)) co_return Io::timed_out;
+    receive();
+  }
+}
+
+void Stream::encrypt(std::string_view bytes) {
+  std::size_t written = 0;
+  if (bytes.empty() || SSL_write_ex(ssl_, bytes.data(), bytes.size(), &written) == 1) return;
+  broken_ = true;
+  ERR_clear_error();
+}
+
+void Stream::seal() {
+  encrypt(staged_.view());
+  staged_.clear();
+}
+
+void Stream::write(std::string_view bytes) {
+  if (!is_tls()) return output_.append(bytes);
+  if (staged_.size() + bytes.size() >= record_size) {
+    const std::size_t topping = staged_.empty() ? 0 : record_size - staged_.size();
+    staged_.append(bytes.substr(0, topping));
+    seal();
+    const std::size_t whole_records = (bytes.size() - topping) / record_size * record_size;
+    encrypt(bytes.substr(topping, whole_records));
+    bytes.remove_prefix(topping + whole_records);
+  }
+  staged_.append(bytes);
+}
+
+Task<bool> Stream::flush() {
+  seal();
+  while (!output_.empty() && !broken_) {
+    const ssize_t count = send(socket_.fd(), output_.data(), output_.size(), MSG_NOSIGNAL);
+    if (count > 0) output_.consume(count);
+    broken_ = count < 0 && errno != EAGAIN && errno != EINTR;
+    if (!output_.empty() && !broken_) co_await socket_.writable();
+  }
+  output_.clear();
+  co_return !broken_;
+}
+
+Task<bool> Stream::shut_down() {
+  seal();
+  if (is_tls() && end_ != Io::failed && SSL_shutdown(ssl_) < 0) ERR_clear_error();
+  const bool flushed = co_await flush();
+  co_return flushed&& shutdown(socket_.fd(), SHUT_WR) == 0;
+}
+
+Task<> Stream::linger() {
+  const Instant deadline = Clock::now() + linger_in_all;
+  const auto flushed = co_await within(deadline, shut_down());
+  while (flushed.value_or(false) && end_ == Io::ok && Clock::now() < deadline) {
+    received_.clear();
+    input_.clear();
+    const bool readable = co_await socket_.readable(Clock::now() + linger_in_silence);
+    if (!readable) break;
+    receive();
+  }
+  co_return Done{};
+}
+
+void Stream::reset_on_close(bool reset) {
+  const ::linger option{reset ? 1 : 0, 0};
+  setsockopt(socket_.fd(), SOL_SOCKET, SO_LINGER, &option, sizeof option);
+}
+
+bool Stream::is_quiet() {
+  // What arrived may be only a session ticket.
+  if (socket_.watch() && receive() == Io::ok && is_tls()) decrypt();
+  input_.rest();
+  return end_ == Io::ok && !broken_ && input_.empty();
+}
+
+Task<> Stream::peer_gone() {
+  if (end_ == Io::ok) co_await socket_.readable();
+  for (;;) {
+    pollfd probe{socket_.fd(), static_cast<short>(is_tls() ? POLLRDHUP : 0), 0};
+    if (poll(&probe, 1, 0) > 0) co_return Done{};
+    co_await sleep_until(Clock::now() + hang_up_poll);
+  }
+}
+
+}  // namespace sallyport::net

@@ -1,0 +1,76 @@
+// A connection's bytes, plain or under TLS. It holds no buffer while it waits.
+#pragma once
+
+#include <openssl/types.h>
+
+#include <memory>
+#include <string>
+
+#include "proxy/net/buffer.hpp"
+#include "proxy/net/loop.hpp"
+
+struct bio_method_st;
+
+namespace sallyport::net {
+
+enum class Io : std::uint8_t {
+  ok,
+  closed,  // The peer ended its side in good order.
+  cut,     // Under TLS, it ended without saying so: the bytes so far may not be all.
+  failed,
+  timed_out,
+};
+
+// One task may read while another writes.
+class Stream {
+ public:
+  explicit Stream(Descriptor socket);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  // What has been read and not consumed.
+  Buffer& input() { return input_; }
+  // Adds at least one byte to `input`, and at most about a batch.
+  Task<Io> fill(Instant deadline = never);
+
+  // Only queues: the caller bounds the queue by awaiting `flush`.
+  void write(std::string_view bytes);
+  std::size_t unsent() const { return staged_.size() + output_.size(); }
+  Task<bool> flush();
+  // Flushes, then ends our side in good order.
+  Task<bool> shut_down();
+  // The same, then discards input for a while: closing over unread bytes would reset the peer before it reads our
+  // reply.
+  Task<> linger();
+  // Whether closing resets the connection, so that the peer cannot take the end for a clean one.
+  void reset_on_close(bool reset);
+
+  // For a pooled connection: true if the peer has neither closed nor sent anything.
+  bool is_quiet();
+  // Ends once the peer has gone. It reads nothing. A plain peer that only ends its own side has not gone.
+  Task<> peer_gone();
+
+  bool is_tls() const { return ssl_ != nullptr; }
+  Descriptor& socket() { return socket_; }
+
+ private:
+  friend class Handshake;
+
+  void start_tls(SSL_CTX* context);
+  Io receive();
+  void decrypt();
+  void encrypt(std::string_view bytes);
+  void seal();
+  static bio_method_st* batching_method();
+
+  Descriptor socket_;
+  SSL* ssl_ = nullptr;
+  Buffer received_, input_;            // Ciphertext, and what it decrypts to.
+  Buffer staged_, output_;             // Less than one record of plaintext, and what is ready for the socket.
+  std::unique_ptr<std::string> tape_;  // While a hello is read, the bytes that OpenSSL took.
+  Io end_ = Io::ok;
+  bool broken_ = false;
+};
+
+}  // namespace sallyport::net
