@@ -1,0 +1,11 @@
+pkg_check_modules(NGHTTP2 REQUIRED IMPORTED_TARGET libnghttp2)
+# Distributions backport these flood limits without raising the version, so ask for them by name.
+include(CheckCXXSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::NGHTTP2)
+foreach(symbol nghttp2_option_set_stream_reset_rate_limit nghttp2_option_set_max_continuations)
+  check_cxx_symbol_exists(${symbol} nghttp2/nghttp2.h HAVE_${symbol})
+  if(NOT HAVE_${symbol})
+    message(FATAL_ERROR "nghttp2 lacks ${symbol}: install the distribution's security updates")
+  endif()
+endforeach()
+sallyport_library(http sallyport_net PkgConfig::NGHTTP2)

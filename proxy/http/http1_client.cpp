@@ -1,0 +1,101 @@
+#include "proxy/http/http1_client.hpp"
+
+#include "proxy/base/text.hpp"
+
+namespace sallyport::http {
+
+// True once there is a head or a fault.
+bool Http1Client::take_head(std::size_t& scanned) {
+  net::Buffer& input = stream_.input();
+  while (input.view().starts_with("\r\n")) {
+    input.consume(2);
+    scanned = 0;
+  }
+  const std::string_view bytes = input.view().substr(0, limits_.head_size);
+  const std::size_t size = find_head_end(bytes, scanned);
+  if (size > 0) {
+    const auto terms = parse_request(bytes.substr(0, size), limits_.request_fields, head_);
+    input.consume(size);
+    input.rest();
+    if (terms) terms_ = *terms;
+    if (!terms) fault_ = terms.error();
+  } else if (bytes.size() == limits_.head_size) {
+    const bool in_target = bytes.find('\n') == std::string_view::npos;
+    fault_ = Failure{Reason::too_large, concat("the request's head is over ", std::to_string(bytes.size()), " bytes"),
+                     static_cast<std::uint16_t>(in_target ? 414 : 431)};
+  } else if (!bytes.empty() && bytes != "\r" && !is_token(bytes.substr(0, 1))) {
+    fault_ = Failure{Reason::malformed_request, "this is not an HTTP request"};
+  }
+  return size > 0 || fault_;
+}
+
+Task<bool> Http1Client::next() {
+  if (std::exchange(started_, true)) {
+    if (!writer_.done()) co_return false;
+    if (!terms_.persistent) {
+      co_await stream_.linger();
+      co_return false;
+    }
+  }
+  head_ = {};
+  fault_.reset();
+  terms_ = {};
+  writer_.reset();
+  std::size_t scanned = 0;
+  bool begun = false;
+  net::Instant deadline = net::Clock::now() + limits_.idle_client_timeout;
+  while (!take_head(scanned)) {
+    if (!stream_.input().empty() && !std::exchange(begun, true)) deadline = net::Clock::now() + limits_.head_timeout;
+    const net::Io io = co_await stream_.fill(deadline);
+    if (io == net::Io::ok) continue;
+    if (!begun || io != net::Io::timed_out) {
+      co_await net::within(net::Clock::now(), stream_.shut_down());
+      co_return false;
+    }
+    fault_ = Failure{Reason::malformed_request, "the request's head took too long to arrive", 408};
+    break;
+  }
+  reader_.begin(fault_ ? Body() : head_.body, terms_.chunked);
+  co_return true;
+}
+
+Task<Outcome<Piece>> Http1Client::invite_body() {
+  stream_.write("HTTP/1.1 100 Continue\r\n\r\n");
+  co_await stream_.flush();
+  auto piece = co_await reader_.read();
+  co_return piece;
+}
+
+Task<Outcome<Piece>> Http1Client::read() {
+  return std::exchange(terms_.expects_continue, false) && !ready() ? invite_body() : reader_.read();
+}
+
+void Http1Client::send_head(const ResponseHead& head) {
+  const bool old = head_.version == Version::http10;
+  if (head.is_interim() && old) return;
+  stream_.write("HTTP/1.1 ");
+  stream_.write(std::to_string(head.status));
+  stream_.write(" ");
+  stream_.write(head.phrase);
+  stream_.write("\r\n");
+  writer_.write_fields(head.fields);
+  if (head.is_interim()) return stream_.write("\r\n");
+
+  terms_.expects_continue = false;
+  if (head.status == 101) {
+    terms_.persistent = false;
+    stream_.write("Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    reader_.begin_raw();
+    return writer_.begin(head.body, false);
+  }
+  // What is left of an unread body would be taken for the next request.
+  if (!reader_.done() || (old && head.body.follows && !head.body.length)) terms_.persistent = false;
+  if (!terms_.persistent) stream_.write("Connection: close\r\n");
+  if (terms_.persistent && old) stream_.write("Connection: keep-alive\r\n");
+  Body body = head.body;
+  const bool could_have_body = head_.method != "HEAD" && head.status != 204 && head.status != 304;
+  if (!body.follows && could_have_body) body.length = 0;
+  writer_.begin(body, !old);
+}
+
+}  // namespace sallyport::http

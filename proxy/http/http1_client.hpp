@@ -1,0 +1,37 @@
+// A client's HTTP/1 connection: one request after another.
+#pragma once
+
+#include "proxy/http/http1_body.hpp"
+#include "proxy/http/http1_parser.hpp"
+
+namespace sallyport::http {
+
+class Http1Client final : public ClientStream {
+ public:
+  Http1Client(net::Stream& stream, const net::Limits& limits)
+      : stream_(stream), limits_(limits), reader_(stream, Side::client, limits), writer_(stream) {}
+
+  // Ends the exchange before, and reads the next head. False once the connection is over.
+  Task<bool> next();
+  // Makes the current response the last.
+  void close_after_response() { terms_.persistent = false; }
+
+  Task<Outcome<Piece>> read() override;
+  bool ready() override { return reader_.ready(); }
+  void send_head(const ResponseHead& head) override;
+  Task<bool> write(Piece piece) override { return writer_.write(piece); }
+  Task<> gone() override { return stream_.peer_gone(); }
+
+ private:
+  bool take_head(std::size_t& scanned);
+  Task<Outcome<Piece>> invite_body();
+
+  net::Stream& stream_;
+  const net::Limits& limits_;
+  Http1Reader reader_;
+  Http1Writer writer_;
+  Http1Terms terms_;
+  bool started_ = false;
+};
+
+}  // namespace sallyport::http

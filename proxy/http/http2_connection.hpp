@@ -1,0 +1,59 @@
+// An HTTP/2 connection on nghttp2, towards a client or an origin.
+#pragma once
+
+#include <functional>
+
+#include "proxy/http/http2_stream.hpp"
+#include "proxy/net/limits.hpp"
+#include "proxy/net/stream.hpp"
+
+struct nghttp2_session;
+
+namespace sallyport::http {
+
+class Http2Connection {
+ public:
+  // Called from the connection's own task with each stream that a client opens, once its head is whole.
+  using Accept = std::function<void(std::unique_ptr<Http2Stream>)>;
+
+  // `side` is the peer's.
+  Http2Connection(net::Stream& stream, Side side, const net::Limits& limits, std::shared_ptr<WindowBudget> budget,
+                  Accept accept = {});
+  Http2Connection(const Http2Connection&) = delete;
+  Http2Connection& operator=(const Http2Connection&) = delete;
+  ~Http2Connection();
+
+  // Until the connection ends, or has had no stream for too long.
+  Task<> run();
+  // Whether an origin would take one more stream.
+  bool has_room() const;
+  bool is_over() const { return over_; }
+  // Whether the origin has said that it needs HTTP/1.1.
+  bool wants_http1() const { return wants_http1_; }
+
+ private:
+  friend class Http2Stream;
+  friend struct Http2Callbacks;
+
+  Task<> receive();
+  Task<> send();
+  void end();
+  net::Instant deadline() const;
+
+  net::Stream& stream_;
+  Side side_;
+  const net::Limits& limits_;
+  std::shared_ptr<WindowBudget> budget_;
+  Accept accept_;
+  nghttp2_session* session_ = nullptr;
+  net::List<Http2Stream, &Http2Stream::hook_> streams_;
+  std::size_t stream_count_ = 0;
+  std::unique_ptr<Http2Stream> opening_;              // A client's stream whose head is not whole yet.
+  std::vector<std::unique_ptr<Http2Stream>> opened_;  // Those not yet given to `accept_`.
+  net::Signal has_output_;
+  net::Instant idle_since_, opening_since_;
+  std::size_t stream_errors_ = 0;
+  bool over_ = false, used_ = false, wants_http1_ = false;
+};
+
+}  // namespace sallyport::http

@@ -1,0 +1,47 @@
+#include "proxy/http/transport.hpp"
+
+#include "proxy/base/text.hpp"
+#include "proxy/http/http1_origin.hpp"
+
+namespace sallyport::http {
+namespace {
+
+Task<Outcome<Done>> ask_for_tunnel(net::Stream& parent, const Authority& target, const Secret& login,
+                                   const net::Limits& limits) {
+  const std::string authority = target.text();
+  RequestHead request;
+  request.method = "CONNECT";
+  request.authority = authority;
+  Http1Origin proxy(parent, limits, false, &login);
+  proxy.send_head(request);
+  co_await parent.flush();
+  const auto reply = co_await proxy.read_head();
+  if (!reply) co_return reply.error();
+  if (reply->status / 100 == 2) co_return Done{};
+  co_return Failure{Reason::upstream_failed, concat("the parent proxy answered ", std::to_string(reply->status))};
+}
+
+Task<Outcome<net::Dialled>> open(const net::Route& route, const net::Limits& limits, bool tunnel) {
+  for (std::size_t next = 0;;) {
+    auto dialled = co_await net::dial(route);
+    if (!dialled) {
+      co_return Failure{Reason::upstream_failed,
+                        concat(route.through_parent() ? "the parent proxy: " : "", dialled.error().message)};
+    }
+    if (!route.through_parent() || !tunnel) co_return std::move(*dialled);
+    const auto opened =
+        co_await ask_for_tunnel(*dialled->stream, route.parent_targets()[next], route.parent_login(), limits);
+    if (opened) co_return std::move(*dialled);
+    if (++next == route.parent_targets().size()) co_return opened.error();
+  }
+}
+
+}  // namespace
+
+Task<Outcome<net::Dialled>> open_transport(const net::Route& route, const net::Limits& limits, bool tunnel) {
+  auto opened = co_await net::within(net::Clock::now() + limits.connect_timeout, open(route, limits, tunnel));
+  if (!opened) co_return Failure{Reason::upstream_failed, "connecting took too long", 504};
+  co_return std::move(*opened);
+}
+
+}  // namespace sallyport::http
