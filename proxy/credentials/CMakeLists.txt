@@ -1,0 +1,1 @@
+sallyport_library(credentials sallyport_http sallyport_vault sallyport_session)

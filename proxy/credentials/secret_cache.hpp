@@ -1,0 +1,36 @@
+// One worker's copies of the secrets in use, so that a request takes no lock for one.
+#pragma once
+
+#include <unordered_map>
+
+#include "proxy/net/loop.hpp"
+#include "proxy/vault/secrets.hpp"
+
+namespace sallyport::credentials {
+
+// `secrets` must stop calling back before `loop` is destroyed, and the loop must not run after this is.
+class SecretCache {
+ public:
+  SecretCache(vault::Secrets& secrets, net::Loop& loop) : secrets_(secrets), loop_(loop) {}
+
+  net::Task<Result<std::shared_ptr<const Secret>>> get(const std::string& reference);
+  // Drops the copies that are too old to use.
+  void sweep(net::Instant now);
+
+ private:
+  struct Entry {
+    Result<vault::CachedSecret> latest = Error{};
+    bool pending = false;
+    net::Signal fetched;
+
+    bool is_fresh(net::Instant now) const { return latest && now < latest->ask_again_at; }
+  };
+
+  void fetch(const std::string& reference, Entry& entry);
+
+  vault::Secrets& secrets_;
+  net::Loop& loop_;
+  std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
+};
+
+}  // namespace sallyport::credentials

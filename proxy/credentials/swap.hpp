@@ -1,0 +1,15 @@
+// Carries out a decision's edits on a request: tokens out, the secret in.
+#pragma once
+
+#include "policy/decision.hpp"
+#include "proxy/http/message.hpp"
+
+namespace sallyport::credentials {
+
+// Whether carrying out the decision takes its credential's secret.
+bool spends_secret(const policy::Decision& decision);
+
+// `outgoing` starts with the target and fields that were judged. An error if the secret cannot stand in its place.
+Status apply_edits(const policy::Decision& decision, const Secret* secret, http::RequestHead& outgoing);
+
+}  // namespace sallyport::credentials

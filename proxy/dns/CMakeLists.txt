@@ -1,0 +1,1 @@
+sallyport_library(dns sallyport_net sallyport_session sallyport_audit)

@@ -1,0 +1,1 @@
+sallyport_library(session sallyport_policy)

@@ -1,0 +1,51 @@
+// What a session has used of its limits. Safe from any thread, with no lock.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+namespace sallyport::session {
+
+// A total, such as bytes uploaded. With no limit nothing is counted, so workers share no cache line.
+class Total {
+ public:
+  bool add(std::uint64_t amount, std::optional<std::uint64_t> limit) {
+    return !limit || used_.fetch_add(amount, std::memory_order_relaxed) + amount <= *limit;
+  }
+  bool has_room(std::uint64_t amount, std::optional<std::uint64_t> limit) const {
+    return !limit || (amount <= *limit && used_.load(std::memory_order_relaxed) <= *limit - amount);
+  }
+
+ private:
+  std::atomic<std::uint64_t> used_{0};
+};
+
+// A rate, with a burst of one second's worth.
+class Rate {
+ public:
+  bool take(std::chrono::steady_clock::time_point now, std::uint64_t per_second) {
+    constexpr std::int64_t second = 1'000'000'000;
+    if (per_second == 0) return false;
+    const std::int64_t at = std::chrono::nanoseconds(now.time_since_epoch()).count();
+    const auto cost = static_cast<std::int64_t>(second / per_second);
+    std::int64_t paid = paid_until_.load(std::memory_order_relaxed);
+    while (std::max(paid, at) + cost <= at + second) {
+      if (paid_until_.compare_exchange_weak(paid, std::max(paid, at) + cost, std::memory_order_relaxed)) return true;
+    }
+    return false;
+  }
+
+ private:
+  std::atomic<std::int64_t> paid_until_{0};
+};
+
+struct Usage {
+  Rate requests;
+  Total upload, download;
+  std::atomic<std::size_t> connections{0};
+};
+
+}  // namespace sallyport::session
