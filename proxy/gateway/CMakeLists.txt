@@ -1,0 +1,1 @@
+sallyport_library(gateway sallyport_credentials sallyport_dns Boost::json)

@@ -1,0 +1,156 @@
+#include "proxy/gateway/checkpoint.hpp"
+
+#include "proxy/base/text.hpp"
+
+namespace sallyport::gateway {
+namespace {
+
+Failure over_limit(std::string_view what) {
+  return {Reason::limit_exceeded, concat("the session is over its limit on ", what)};
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(Connection& connection, audit::Kind kind)
+    : connection_(connection), caller_(connection.caller()), began_(net::Clock::now()) {
+  ++connection.busy;
+  event.kind = kind;
+  event.time_ms = wall_time_ms();
+  event.client = connection.peer;
+  if (!caller_) return;
+  ++caller_->exchanges;
+  terms_ = caller_->terms();
+  event.session = &terms_->facts;
+}
+
+Checkpoint::~Checkpoint() {
+  --connection_.busy;
+  if (caller_) --caller_->exchanges;
+  if (concluded_) return;
+  // In observe mode the reason already says what would have been refused.
+  if (event.reason == Reason::none) event.reason = Reason::aborted;
+  event.message = caller_ && !caller_->session().is_live() ? "the session ended" : "it was cut short";
+  conclude();
+}
+
+void Checkpoint::describe(policy::Scheme scheme, const Authority& authority) {
+  event.scheme = name_of(scheme);
+  event.host = authority.host.text();
+  event.port = authority.port;
+}
+
+Outcome<Done> Checkpoint::check_session() const {
+  if (!caller_ || !caller_->session().is_live()) {
+    return Failure{Reason::unknown_session,
+                   "no live session is known for this connection: it has none, or an expired or revoked one"};
+  }
+  if (connection_.excess() > 0) return over_limit("connections");
+  if (caller_->exchanges > connection_.worker.services.limits.session_connections)
+    return over_limit("requests at once");
+  return Done{};
+}
+
+Outcome<Done> Checkpoint::adopt_decision() {
+  event.rule = decision_.rule_id;
+  event.account = decision_.account;
+  event.credential =
+      decision_.credential != nullptr ? std::string_view(decision_.credential->name) : std::string_view();
+  if (!decision_.foreign.empty()) {
+    event.foreign_fingerprint = fingerprint_ = connection_.worker.services.journal->fingerprint(decision_.foreign);
+  }
+  if (!decision_.allowed()) return Failure{decision_.reason, decision_.message};
+  event.reason = decision_.reason;
+  event.message = decision_.message;
+  event.action = decision_.reason == Reason::none ? audit::Action::allowed : audit::Action::observed;
+  return Done{};
+}
+
+Outcome<Done> Checkpoint::check_limits(const policy::Request& request) {
+  session::Session& session = caller_->session();
+  session::Usage& usage = session.usage();
+  if (!usage.upload.has_room(request.body_size.value_or(0), limits().upload)) return over_limit("upload");
+  if (!usage.download.has_room(0, limits().download)) return over_limit("download");
+  if (limits().requests_per_second && !usage.requests.take(began_, *limits().requests_per_second)) {
+    return over_limit("requests a second");
+  }
+  if (decision_.counts_as_host && !session.names().note(request.authority.host, limits().hosts)) {
+    return over_limit("distinct hosts");
+  }
+  return Done{};
+}
+
+Outcome<Done> Checkpoint::judge(const policy::Request& request) {
+  if (auto known = check_session(); !known) return known;
+  decision_ = terms_->binding->decide(request, caller_->session(),
+                                      connection_.worker.services.routing.upstream.private_networks);
+  if (auto allowed = adopt_decision(); !allowed) return allowed;
+  return check_limits(request);
+}
+
+Task<Outcome<net::Route>> Checkpoint::clear(const policy::Request& request) {
+  Worker& worker = connection_.worker;
+  // The intent comes first, since the look-up of a name is already something that leaves.
+  intended_ = true;
+  const bool recorded = co_await worker.recorder.intend(event);
+  if (!recorded) co_return Failure{Reason::audit_unavailable, "the gateway cannot write its audit journal"};
+  const net::Judge judge{*terms_->binding, caller_->session(), request};
+  auto route = co_await worker.router.route(judge, decision_);
+  const auto allowed = adopt_decision();
+  if (!allowed) co_return allowed.error();
+  if (!route) co_return Failure{Reason::upstream_failed, concat(request.authority.text(), ": ", route.error().message)};
+  co_return std::move(*route);
+}
+
+bool Checkpoint::stands_with(const policy::Request& request, std::span<const policy::Field> trailers) const {
+  const auto& opened = connection_.worker.services.routing.upstream.private_networks;
+  std::vector<policy::Field> all(request.fields.begin(), request.fields.end());
+  all.insert(all.end(), trailers.begin(), trailers.end());
+  policy::Request extended = request;
+  extended.fields = all;
+  const auto before = terms_->binding->decide(request, caller_->session(), opened);
+  const auto after = terms_->binding->decide(extended, caller_->session(), opened);
+  return after.allowed() && after.rule == before.rule && after.edits.size() == before.edits.size();
+}
+
+Outcome<Done> Checkpoint::count_out(std::size_t bytes) {
+  if (decision_.max_body && !decision_.observed && event.bytes_out + bytes > *decision_.max_body) {
+    return Failure{Reason::too_large,
+                   concat("the body is over the rule's ", std::to_string(*decision_.max_body), " bytes")};
+  }
+  if (!caller_->session().usage().upload.add(bytes, limits().upload)) return over_limit("upload");
+  event.bytes_out += bytes;
+  return Done{};
+}
+
+Outcome<Done> Checkpoint::count_in(std::size_t bytes) {
+  if (!caller_->session().usage().download.add(bytes, limits().download)) return over_limit("download");
+  event.bytes_in += bytes;
+  return Done{};
+}
+
+Outcome<Done> Checkpoint::expect_in(std::uint64_t bytes) const {
+  if (!caller_->session().usage().download.has_room(bytes, limits().download)) return over_limit("download");
+  return Done{};
+}
+
+void Checkpoint::succeed() {
+  conclude();
+}
+
+audit::EventId Checkpoint::fail(const Failure& failure) {
+  const bool was_let_through = failure.reason == Reason::upstream_failed || failure.reason == Reason::aborted;
+  if (!was_let_through) event.action = audit::Action::denied;
+  if (event.action != audit::Action::observed) event.reason = failure.reason;
+  event.message = failure.message;
+  return conclude();
+}
+
+audit::EventId Checkpoint::conclude() {
+  concluded_ = true;
+  event.duration_ms = std::chrono::duration_cast<std::chrono::milliseconds>(net::Clock::now() - began_).count();
+  if (!intended_) return connection_.worker.recorder.record(event, terms_);
+  connection_.worker.recorder.conclude(event);
+  return event.id;
+}
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,59 @@
+// The checks that every exchange and raw stream goes through, and its one audit event.
+#pragma once
+
+#include "proxy/gateway/worker.hpp"
+
+namespace sallyport::gateway {
+
+using http::Failure;
+using http::Outcome;
+using net::Task;
+
+// The event is recorded on every way out; if nothing else is said, as aborted. What it borrows must outlive this.
+class Checkpoint {
+ public:
+  Checkpoint(Connection& connection, audit::Kind kind);
+  Checkpoint(const Checkpoint&) = delete;
+  Checkpoint& operator=(const Checkpoint&) = delete;
+  ~Checkpoint();
+
+  void describe(policy::Scheme scheme, const Authority& authority);
+  // Whether the connection has a live session with room for it.
+  Outcome<Done> check_session() const;
+  // The session, the policy, then the session's limits. It sends nothing anywhere.
+  Outcome<Done> judge(const policy::Request& request);
+  // For a request that `judge` allowed: records the intent, resolves the name and guards its addresses.
+  Task<Outcome<net::Route>> clear(const policy::Request& request);
+  // Whether the verdict would be the same if the request had these fields too.
+  bool stands_with(const policy::Request& request, std::span<const policy::Field> trailers) const;
+
+  // Counts body bytes from the sandbox, and to it.
+  Outcome<Done> count_out(std::size_t bytes);
+  Outcome<Done> count_in(std::size_t bytes);
+  Outcome<Done> expect_in(std::uint64_t bytes) const;
+
+  // For a tunnel that is let in: what goes through it has events of its own.
+  void leave_to_its_contents() { concluded_ = true; }
+  void succeed();
+  audit::EventId fail(const Failure& failure);
+
+  const policy::Decision& decision() const { return decision_; }
+  Caller& caller() const { return *caller_; }
+  audit::Event event;
+
+ private:
+  const policy::SessionLimits& limits() const { return terms_->binding->policy().limits(); }
+  Outcome<Done> adopt_decision();
+  Outcome<Done> check_limits(const policy::Request& request);
+  audit::EventId conclude();
+
+  Connection& connection_;
+  std::shared_ptr<Caller> caller_;
+  std::shared_ptr<const Terms> terms_;
+  policy::Decision decision_;
+  std::string fingerprint_;
+  net::Instant began_;
+  bool intended_ = false, concluded_ = false;
+};
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,194 @@
+#include "proxy/gateway/exchange.hpp"
+
+#include "proxy/base/text.hpp"
+#include "proxy/credentials/swap.hpp"
+#include "proxy/gateway/refusal.hpp"
+#include "proxy/gateway/relay.hpp"
+
+namespace sallyport::gateway {
+namespace {
+
+using policy::Scheme;
+
+constexpr int most_attempts = 3;
+constexpr std::string_view websocket_method = "WEBSOCKET";
+
+Failure malformed(std::string message) {
+  return {Reason::malformed_request, std::move(message)};
+}
+
+Failure mismatch(std::string_view named, std::string_view expected) {
+  return {Reason::authority_mismatch,
+          concat("the request names ", printable(named.substr(0, 300)), ", but was sent to ", expected)};
+}
+
+bool is_idempotent(std::string_view method) {
+  return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "PUT" || method == "DELETE";
+}
+
+class Exchange {
+ public:
+  Exchange(Connection& connection, const Entrance& entrance, http::ClientStream& client)
+      : worker_(connection.worker),
+        entrance_(entrance),
+        client_(client),
+        head_(client.head()),
+        checkpoint_(connection, audit::Kind::http) {}
+
+  Task<> run();
+
+ private:
+  Outcome<Done> read_destination();
+  Outcome<Done> admit();
+  Task<Outcome<Done>> forward();
+  Task<Outcome<Done>> prepare(http::RequestHead& outgoing);
+  Task<Outcome<Done>> send(const net::Route& route, const http::RequestHead& outgoing, RequestBody& body);
+
+  Worker& worker_;
+  const Entrance& entrance_;
+  http::ClientStream& client_;
+  http::RequestHead& head_;
+  Authority authority_;
+  policy::Request request_{.authority = authority_};
+  Checkpoint checkpoint_;  // Last, since its event borrows from the others.
+};
+
+Outcome<Done> Exchange::read_destination() {
+  std::optional<Scheme> named;
+  if (iequals(head_.scheme, "https") || iequals(head_.scheme, "wss")) named = Scheme::https;
+  if (iequals(head_.scheme, "http") || iequals(head_.scheme, "ws")) named = Scheme::http;
+  if (!named && !head_.scheme.empty()) return malformed("only http and https URLs are served");
+  if (!named && !entrance_.scheme) return malformed("this port is a proxy: send CONNECT, or a whole URL");
+  request_.scheme = entrance_.scheme ? *entrance_.scheme : *named;
+
+  const std::uint16_t usual_port = entrance_.port.value_or(default_port(request_.scheme));
+  const std::optional<Host>& known = entrance_.host ? entrance_.host : entrance_.default_host;
+  if (known && (head_.authority.empty() || head_.authority == known->text())) {
+    authority_ = {*known, usual_port};
+  } else {
+    auto parsed = Authority::parse(head_.authority, usual_port);
+    if (!parsed) return malformed(parsed.error().message);
+    authority_ = std::move(*parsed);
+  }
+  checkpoint_.describe(request_.scheme, authority_);
+
+  if ((entrance_.host && authority_.host != *entrance_.host) || (entrance_.port && authority_.port != usual_port)) {
+    return mismatch(authority_.text(), Authority{entrance_.host.value_or(authority_.host), usual_port}.text());
+  }
+  if (named && named != request_.scheme) return mismatch(head_.scheme, name_of(request_.scheme));
+  if (!head_.host.empty()) {
+    const auto host = Authority::parse(head_.host, authority_.port);
+    if (!host || *host != authority_) return mismatch(head_.host, authority_.text());
+  }
+  return Done{};
+}
+
+Outcome<Done> Exchange::admit() {
+  audit::Event& event = checkpoint_.event;
+  event.method = request_.method = head_.websocket ? websocket_method : head_.method;
+  event.path = head_.target.substr(0, head_.target.find('?'));
+  event.http_version = name_of(head_.version);
+  auto destination = read_destination();
+  if (client_.fault()) return *client_.fault();
+  if (auto known = checkpoint_.check_session(); !known) return known;
+  if (entrance_.refusal) return *entrance_.refusal;
+  if (iequals(head_.method, "CONNECT") || iequals(head_.method, websocket_method)) {
+    return malformed(concat(head_.method, " is not a method for an origin"));
+  }
+  if (!destination) return destination;
+
+  remove_rerouting_fields(head_.fields);
+  request_.target = head_.target;
+  request_.fields = head_.fields.list;
+  request_.body_size = head_.body.follows ? head_.body.length : 0;
+  return checkpoint_.judge(request_);
+}
+
+// The request is written anew from what was judged, and only this copy ever holds the secret.
+Task<Outcome<Done>> Exchange::prepare(http::RequestHead& outgoing) {
+  outgoing.version = head_.version;
+  outgoing.method = head_.method;
+  outgoing.scheme = name_of(request_.scheme);
+  outgoing.authority = outgoing.fields.keep(authority_.text(default_port(request_.scheme)));
+  outgoing.target = head_.target;
+  outgoing.fields.list = head_.fields.list;
+  outgoing.body = head_.body;
+  outgoing.websocket = head_.websocket;
+  outgoing.accepts_trailers = head_.accepts_trailers;
+
+  const policy::Decision& decision = checkpoint_.decision();
+  const auto unavailable = [&](std::string_view why) {
+    return Failure{Reason::secret_unavailable,
+                   concat("the secret of credential '", decision.credential->name, "' ", why)};
+  };
+  std::shared_ptr<const Secret> secret;
+  if (credentials::spends_secret(decision)) {
+    auto fetched = co_await worker_.secrets.get(decision.credential->secret);
+    if (!fetched) co_return unavailable("cannot be read; the gateway's log says why");
+    secret = std::move(*fetched);
+  }
+  const Status edited = credentials::apply_edits(decision, secret.get(), outgoing);
+  if (!edited) co_return unavailable(concat("is unusable: ", edited.error().message));
+  co_return Done{};
+}
+
+Task<Outcome<Done>> Exchange::send(const net::Route& route, const http::RequestHead& outgoing, RequestBody& body) {
+  for (int attempt = 1;; ++attempt) {
+    auto origin = co_await checkpoint_.caller().pool.open(route, authority_.host, outgoing, attempt > 1);
+    if (!origin) {
+      Failure failure = origin.error();
+      failure.message = concat(authority_.text(), ": ", failure.message);
+      co_return failure;
+    }
+    if (!route.through_parent()) checkpoint_.event.address = origin->peer.address;
+    Relay relay(client_, body, *origin->stream, checkpoint_, worker_.services.limits);
+    auto relayed = co_await relay.run(outgoing);
+    if (relayed || checkpoint_.event.status != 0 || attempt == most_attempts) co_return relayed;
+    const Failure::Retry retry = relayed.error().retry;
+    const bool safe =
+        retry == Failure::Retry::always || (retry == Failure::Retry::if_idempotent && is_idempotent(head_.method));
+    if (!safe || !body.rewind()) co_return relayed;
+  }
+}
+
+Task<Outcome<Done>> Exchange::forward() {
+  RequestBody body(client_, checkpoint_, request_);
+  // A fault in what came with the head is refused before anything leaves.
+  if (head_.body.follows && body.ready()) {
+    const auto first = co_await body.read();
+    if (!first) co_return first.error();
+    if (first->last && first->bytes.empty() && first->trailers == nullptr) head_.body.follows = false;
+    body.rewind();
+  }
+  const auto route = co_await checkpoint_.clear(request_);
+  if (!route) co_return route.error();
+  http::RequestHead outgoing;
+  auto outcome = co_await prepare(outgoing);
+  if (outcome) outcome = co_await send(*route, outgoing, body);
+  co_return outcome;
+}
+
+Task<> Exchange::run() {
+  Outcome<Done> outcome = admit();
+  if (outcome) {
+    outcome = co_await forward();
+  }
+  if (outcome) {
+    checkpoint_.succeed();
+  } else if (checkpoint_.event.status != 0 || outcome.error().reason == Reason::aborted) {
+    checkpoint_.fail(outcome.error());
+  } else {
+    co_await refuse(client_, checkpoint_, outcome.error(), worker_.services.limits.idle_client_timeout);
+  }
+  co_return Done{};
+}
+
+}  // namespace
+
+Task<> run_exchange(Connection& connection, const Entrance& entrance, http::ClientStream& client) {
+  Exchange exchange(connection, entrance, client);
+  co_await exchange.run();
+  co_return Done{};
+}
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,35 @@
+// The worker threads, and the listeners that feed them.
+#pragma once
+
+#include "proxy/gateway/services.hpp"
+
+namespace sallyport::gateway {
+
+enum class Listener : std::uint8_t { proxy, transparent, dns_udp, dns_tcp };
+
+// For the thread that started it.
+class Gateway {
+ public:
+  // Every signal is blocked in its threads. `services` must outlive it.
+  static Result<std::unique_ptr<Gateway>> start(Services& services, unsigned workers);
+  explicit Gateway(Services& services);
+  ~Gateway();
+
+  // With a `session`, all that arrives on `socket` belongs to it.
+  void listen(Listener kind, UniqueFd socket, std::shared_ptr<session::Session> session = nullptr);
+  // Closes the listeners, and each connection once it is idle.
+  void drain();
+  // Ends every connection and joins the threads. Their loops still take, and drop, what is posted to them.
+  void stop();
+
+ private:
+  struct Thread;
+
+  Thread& next_thread();
+
+  Services& services_;
+  std::vector<std::unique_ptr<Thread>> threads_;
+  std::atomic<std::size_t> turn_{0};
+};
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,76 @@
+#include "proxy/gateway/raw_stream.hpp"
+
+#include "proxy/base/text.hpp"
+#include "proxy/net/splice.hpp"
+
+namespace sallyport::gateway {
+
+RawStream::RawStream(Connection& connection, policy::Scheme scheme, Authority authority)
+    : connection_(connection),
+      scheme_(scheme),
+      authority_(std::move(authority)),
+      checkpoint_(connection, audit::Kind::stream) {
+  checkpoint_.describe(scheme, authority_);
+  checkpoint_.event.method = "CONNECT";
+}
+
+Task<Outcome<Done>> RawStream::open() {
+  const policy::Request request{scheme_, authority_, "CONNECT"};
+  auto allowed = checkpoint_.judge(request);
+  if (!allowed) co_return allowed;
+  const auto route = co_await checkpoint_.clear(request);
+  if (!route) co_return route.error();
+  auto link = co_await http::open_transport(*route, connection_.worker.services.limits);
+  if (!link)
+    co_return Failure{Reason::upstream_failed, concat(authority_.text(), ": ", link.error().message),
+                      link.error().status};
+  if (!route->through_parent()) checkpoint_.event.address = link->peer.address;
+  origin_ = std::move(link->stream);
+  co_return Done{};
+}
+
+Task<> RawStream::relay() {
+  net::Stream& client = connection_.stream;
+  net::Instant last_progress = net::Clock::now();
+  Failure failure{Reason::aborted, "one side reset the stream"};
+  const auto note = [&](const Outcome<Done>& counted) {
+    last_progress = net::Clock::now();
+    if (!counted) failure = counted.error();
+    return static_cast<bool>(counted);
+  };
+  const std::function<bool(std::size_t)> count_out = [&](std::size_t bytes) {
+    return note(checkpoint_.count_out(bytes));
+  };
+  const std::function<bool(std::size_t)> count_in = [&](std::size_t bytes) {
+    return note(checkpoint_.count_in(bytes));
+  };
+
+  client.reset_on_close(true);
+  origin_->reset_on_close(true);
+  net::Signal finished;
+  Task<bool> up = net::splice_all(client, *origin_, count_out);
+  Task<bool> down = net::splice_all(*origin_, client, count_in);
+  up.start(finished);
+  down.start(finished);
+  const auto broke = [](Task<bool>& way) { return way.done() && !way.result(); };
+  const auto idle_limit = connection_.worker.services.limits.idle_raw_timeout;
+  while (!(up.done() && down.done()) && !broke(up) && !broke(down)) {
+    if (net::Clock::now() >= last_progress + idle_limit) {
+      failure.message = "the stream was idle too long";
+      break;
+    }
+    co_await finished.wait(last_progress + idle_limit);
+  }
+  // A side that was sent its whole stream keeps what the kernel still holds for it.
+  const bool sent_up = up.done() && up.result(), sent_down = down.done() && down.result();
+  origin_->reset_on_close(!sent_up);
+  client.reset_on_close(!sent_down);
+  if (sent_up && sent_down) {
+    checkpoint_.succeed();
+  } else {
+    checkpoint_.fail(failure);
+  }
+  co_return Done{};
+}
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,25 @@
+// A tls:// or tcp:// stream: judged and recorded like a request, and then passed on unread.
+#pragma once
+
+#include "proxy/gateway/checkpoint.hpp"
+
+namespace sallyport::gateway {
+
+class RawStream {
+ public:
+  RawStream(Connection& connection, policy::Scheme scheme, Authority authority);
+
+  // Judges it and connects. The caller reports a failure, through `checkpoint`.
+  Task<Outcome<Done>> open();
+  Task<> relay();
+  Checkpoint& checkpoint() { return checkpoint_; }
+
+ private:
+  Connection& connection_;
+  policy::Scheme scheme_;
+  Authority authority_;
+  std::unique_ptr<net::Stream> origin_;
+  Checkpoint checkpoint_;
+};
+
+}  // namespace sallyport::gateway

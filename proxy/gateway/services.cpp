@@ -1,0 +1,21 @@
+#include "proxy/gateway/services.hpp"
+
+namespace sallyport::gateway {
+
+Terms::Terms(const session::Session& session) : binding(session.binding()) {
+  const session::Description& about = session.description();
+  const policy::Policy& policy = binding->policy();
+  facts = {next_facts_serial(), about.id, about.tenant, policy.name(), policy.hash(), about.labels, binding->params()};
+}
+
+std::uint64_t next_facts_serial() {
+  static std::atomic<std::uint64_t> last{0};
+  return ++last;
+}
+
+std::int64_t wall_time_ms() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
+}
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,42 @@
+// What all workers share. It is fixed before they serve, or safe from any thread.
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "certs/authority.hpp"
+#include "certs/trust.hpp"
+#include "proxy/audit/journal.hpp"
+#include "proxy/net/limits.hpp"
+#include "proxy/net/router.hpp"
+#include "proxy/session/store.hpp"
+#include "proxy/vault/secrets.hpp"
+
+namespace sallyport::gateway {
+
+struct Services {
+  net::Limits limits;
+  net::RoutingSettings routing;
+  std::shared_ptr<const certs::CertificateAuthority> authority;
+  certs::TrustStore roots;
+  std::unique_ptr<audit::Journal> journal;
+  std::unique_ptr<vault::Secrets> secrets;
+  session::Store sessions;
+  std::function<void(const audit::Event&)> observer;  // Sees each event that has a reason.
+
+  std::atomic<std::size_t> connections{0};
+  std::atomic<bool> draining{false};
+};
+
+// A session's policy as one exchange sees it from start to end, whatever is reloaded meanwhile.
+struct Terms {
+  explicit Terms(const session::Session& session);
+
+  std::shared_ptr<const policy::Binding> binding;
+  audit::SessionFacts facts;
+};
+
+std::uint64_t next_facts_serial();
+std::int64_t wall_time_ms();
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,44 @@
+// Connections that a sandbox's kernel redirected to us.
+#include <algorithm>
+
+#include "proxy/gateway/ingress.hpp"
+#include "proxy/gateway/raw_stream.hpp"
+#include "proxy/gateway/tunnel.hpp"
+#include "proxy/net/socket.hpp"
+
+namespace sallyport::gateway {
+namespace {
+
+// So many connections over a session's limit are still told why; any more are reset.
+constexpr std::size_t excess_that_is_answered = 64;
+
+}  // namespace
+
+Host real_host(const Connection& connection, Host host) {
+  if (!host.address() || !connection.caller()) return host;
+  return connection.caller()->session().names().name_at(*host.address()).value_or(host);
+}
+
+Task<> serve_transparent(Connection& connection) {
+  if (!connection.caller()) connection.identify(connection.worker.services.sessions.find(connection.peer.address));
+  const int fd = connection.stream.socket().fd();
+  const Endpoint destination = net::original_destination(fd);
+  Host host = real_host(connection, Host(destination.address));
+  if (!connection.caller() || connection.excess() > excess_that_is_answered) {
+    RawStream refused(connection, policy::Scheme::tcp, {host, destination.port});
+    refused.checkpoint().fail(refused.checkpoint().check_session().error());
+    connection.stream.reset_on_close(true);
+    co_return Done{};
+  }
+  Entrance entrance;
+  // A connection made straight to a listener of ours says nothing of the origin's port.
+  const auto& own = connection.worker.services.routing.own_listeners;
+  const bool straight = host.address() && destination == net::local_endpoint(fd) &&
+                        std::ranges::find(own, destination.port, &Endpoint::port) != own.end();
+  if (!straight) entrance.port = destination.port;
+  (host.address() ? entrance.default_host : entrance.host) = std::move(host);
+  co_await serve_tunnel(connection, std::move(entrance));
+  co_return Done{};
+}
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,93 @@
+#include "proxy/gateway/worker.hpp"
+
+namespace sallyport::gateway {
+
+Caller::Caller(std::shared_ptr<session::Session> session, Worker& worker)
+    : pool(worker.tls, worker.services.limits, budget), session_(std::move(session)) {}
+
+const std::shared_ptr<const Terms>& Caller::terms() {
+  const std::uint64_t current = session_->generation();
+  if (std::exchange(generation_, current) != current) terms_ = std::make_shared<const Terms>(*session_);
+  return terms_;
+}
+
+Connection::Connection(Worker& owner, UniqueFd socket, Endpoint from)
+    : worker(owner), stream(net::Descriptor(std::move(socket))), peer(from) {
+  ++worker.services.connections;
+}
+
+Connection::~Connection() {
+  identify(nullptr);
+  --worker.services.connections;
+}
+
+void Connection::identify(const std::shared_ptr<session::Session>& session) {
+  if (caller_ && &caller_->session() == session.get()) return;
+  if (caller_) --caller_->session().usage().connections;
+  caller_ = session ? worker.caller_for(session) : nullptr;
+  excess_ = 0;
+  if (!caller_) return;
+  const std::size_t configured = worker.services.limits.session_connections;
+  const std::size_t most = std::min<std::uint64_t>(
+      configured, caller_->terms()->binding->policy().limits().connections.value_or(configured));
+  excess_ = std::max(++session->usage().connections, most) - most;
+}
+
+Worker::Worker(Services& shared, net::Loop& loop, std::unique_ptr<audit::Writer> writer)
+    : services(shared),
+      recorder(shared, loop, std::move(writer)),
+      tls(shared.authority, shared.roots),
+      router(shared.routing),
+      secrets(*shared.secrets, loop) {}
+
+Worker::~Worker() {
+  listeners.cancel_all();
+  tasks_.cancel_all();
+}
+
+std::shared_ptr<Caller> Worker::caller_for(const std::shared_ptr<session::Session>& session) {
+  auto found = callers_.find(session.get());
+  if (found == callers_.end()) found = callers_.emplace(session.get(), std::make_shared<Caller>(session, *this)).first;
+  return found->second;
+}
+
+void Worker::serve(Ingress ingress, UniqueFd socket, Endpoint peer, const std::shared_ptr<session::Session>& session) {
+  if (services.connections >= services.limits.connections) {
+    audit::Event event{{}, audit::Kind::stream, audit::Action::denied, Reason::limit_exceeded, wall_time_ms()};
+    event.client = peer;
+    event.message = "the gateway has too many connections";
+    recorder.record(event, nullptr);
+    return;
+  }
+  auto connection = std::make_unique<Connection>(*this, std::move(socket), peer);
+  connection->identify(session);
+  connections_.push_back(*connection);
+  tasks_.spawn(supervise(ingress, std::move(connection)));
+}
+
+net::Task<> Worker::supervise(Ingress ingress, std::unique_ptr<Connection> connection) {
+  net::Task<> serving = ingress(*connection);
+  serving.start(connection->over_);
+  if (!serving.done()) co_await connection->over_.wait();
+  co_return serving.done() ? serving.result() : Done{};
+}
+
+void Worker::sweep() {
+  const net::Instant now = net::Clock::now();
+  const bool draining = services.draining;
+  for (Connection& connection : connections_) {
+    // The second sweep gives the end of a response time to leave.
+    connection.idle_sweeps_ = draining && connection.busy == 0 ? connection.idle_sweeps_ + 1 : 0;
+    const bool orphaned = connection.caller_ && !connection.caller_->session().is_live();
+    if (orphaned || connection.idle_sweeps_ >= 2) connection.over_.notify();
+  }
+  std::erase_if(callers_, [&](const auto& item) {
+    Caller& caller = *item.second;
+    caller.pool.sweep(now);
+    return item.second.use_count() == 1 && !caller.session().is_live();
+  });
+  secrets.sweep(now);
+  recorder.sweep(now);
+}
+
+}  // namespace sallyport::gateway

@@ -1,0 +1,90 @@
+// All that one thread of the gateway owns. A connection stays on its worker.
+#pragma once
+
+#include <unordered_map>
+
+#include "proxy/credentials/secret_cache.hpp"
+#include "proxy/gateway/recorder.hpp"
+#include "proxy/http/pool.hpp"
+
+namespace sallyport::gateway {
+
+class Worker;
+
+// A session as one worker knows it.
+class Caller {
+ public:
+  Caller(std::shared_ptr<session::Session> session, Worker& worker);
+
+  session::Session& session() const { return *session_; }
+  const std::shared_ptr<const Terms>& terms();
+
+  const std::shared_ptr<http::WindowBudget> budget = std::make_shared<http::WindowBudget>();
+  http::Pool pool;
+  std::size_t exchanges = 0;
+
+ private:
+  std::shared_ptr<session::Session> session_;
+  std::shared_ptr<const Terms> terms_;
+  std::uint64_t generation_ = 0;
+};
+
+// A client's connection. The worker ends it when its session ends.
+class Connection {
+ public:
+  Connection(Worker& owner, UniqueFd socket, Endpoint from);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  // Counts it against `session`, which may be null, in place of the one before.
+  void identify(const std::shared_ptr<session::Session>& session);
+  const std::shared_ptr<Caller>& caller() const { return caller_; }
+  // By how many connections its session was over the limit when it came.
+  std::size_t excess() const { return excess_; }
+
+  Worker& worker;
+  net::Stream stream;
+  const Endpoint peer;
+  std::size_t busy = 0;  // Exchanges and raw streams under way.
+
+ private:
+  friend Worker;
+
+  std::shared_ptr<Caller> caller_;
+  std::size_t excess_ = 0;
+  unsigned idle_sweeps_ = 0;
+  net::Signal over_;
+  net::ListHook hook_;
+};
+
+class Worker {
+ public:
+  using Ingress = net::Task<> (*)(Connection&);
+
+  Worker(Services& shared, net::Loop& loop, std::unique_ptr<audit::Writer> writer);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  void serve(Ingress ingress, UniqueFd socket, Endpoint peer, const std::shared_ptr<session::Session>& session);
+  std::shared_ptr<Caller> caller_for(const std::shared_ptr<session::Session>& session);
+  // Call several times a second.
+  void sweep();
+
+  Services& services;
+  Recorder recorder;
+  net::Tls tls;
+  net::Router router;
+  credentials::SecretCache secrets;
+  net::TaskSet listeners;
+
+ private:
+  net::Task<> supervise(Ingress ingress, std::unique_ptr<Connection> connection);
+
+  std::unordered_map<const session::Session*, std::shared_ptr<Caller>> callers_;
+  net::List<Connection, &Connection::hook_> connections_;
+  net::TaskSet tasks_;
+};
+
+}  // namespace sallyport::gateway
