@@ -1,1 +1,1 @@
-sallyport_library(runtime sallyport_policy)
+sallyport_library(runtime sallyport_gateway sallyport_sandbox)

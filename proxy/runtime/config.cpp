@@ -156,7 +156,7 @@ class Reader {
 
   void read_upstream(const Node& node, net::Upstream& upstream) const {
     node.expect_keys({"resolvers", "ca_files", "private_networks", "connect_to", "proxy", "proxy_user",
-                      "proxy_password", "no_proxy"});
+                      "proxy_password", "proxy_by_name", "no_proxy"});
     for (const Node* item : list_at(node, "resolvers")) upstream.resolvers.push_back(read_resolver(*item));
     upstream.ca_files = paths(node, "ca_files");
     for (const Node* item : list_at(node, "private_networks")) upstream.private_networks.push_back(item->network());
@@ -173,7 +173,7 @@ class Reader {
       upstream.proxy = read_proxy(node);
       return;
     }
-    for (const auto* key : {"proxy_user", "proxy_password", "no_proxy"}) {
+    for (const auto* key : {"proxy_user", "proxy_password", "proxy_by_name", "no_proxy"}) {
       if (const Node* value = node.find(key)) value->fail(concat("'", key, "' needs 'proxy'"));
     }
   }
@@ -195,6 +195,7 @@ class Reader {
       }
       proxy.password = reference(upstream.get("proxy_password"));
     }
+    if (const Node* value = upstream.find("proxy_by_name")) proxy.by_name = value->boolean();
     for (const Node* item : list_at(upstream, "no_proxy")) read_no_proxy(*item, proxy);
     return proxy;
   }

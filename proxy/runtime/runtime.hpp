@@ -14,6 +14,8 @@
 #include "proxy/audit/event.hpp"
 #include "proxy/base/file.hpp"
 #include "proxy/runtime/config.hpp"
+#include "proxy/runtime/policy_set.hpp"
+#include "proxy/session/store.hpp"
 
 namespace sallyport::runtime {
 
@@ -43,6 +45,7 @@ struct SandboxListeners {
   std::vector<UniqueFd> dns_udp, dns_tcp;
 };
 
+// For one thread at a time.
 class Runtime {
  public:
   // Called on a worker for each event that is denied, observed or failed. It must not block.
@@ -61,6 +64,19 @@ class Runtime {
   void announce(const policy::Policy& policy);
   Result<NewSession> create_session(const SessionRequest& request);
   Status attach(const std::string& session_id, SandboxListeners listeners);
+
+  // Opens the configuration's listeners, once, and says where they are.
+  Result<Config::Listen> listen();
+  const session::Store& sessions() const;
+  // False if there is no such live session.
+  bool revoke(std::string_view session_id);
+  void forget_expired();
+  // Moves each live session to the policy of the same name: all of them, or on an error none.
+  Status rebind(const PolicySet& policies);
+  void announce_rejection(const Error& error);
+  // Stops accepting, and closes each connection once it is idle.
+  void drain();
+  std::size_t connections() const;
 
  private:
   std::unique_ptr<State> state_;

@@ -1,0 +1,70 @@
+#include "proxy/runtime/client_env.hpp"
+
+#include "certs/java_store.hpp"
+#include "certs/trust.hpp"
+#include "proxy/base/file.hpp"
+#include "proxy/base/text.hpp"
+
+namespace sallyport::runtime {
+namespace {
+
+Endpoint reachable(Endpoint listener) {
+  const bool wildcard = listener.address == IpAddress() || listener.address == IpAddress::from_v4(0);
+  return wildcard ? Endpoint{IpAddress::from_v4(0x7f000001), listener.port} : listener;
+}
+
+// The JVM splits its variable at spaces, and knows quotes but no escapes.
+std::string java_option(std::string_view name, std::string_view value) {
+  const std::string_view quote = value.find_first_of(" \t'\"") == std::string_view::npos ? ""
+                                 : value.find('"') == std::string_view::npos             ? "\""
+                                                                                         : "'";
+  return concat("-D", name, "=", quote, value, quote, " ");
+}
+
+// Java reads no proxy variable, and by default will not log in to a proxy for HTTPS.
+std::string java_options(const TrustFiles& trust, Endpoint proxy, std::string_view user, std::string_view password) {
+  std::string options = java_option("javax.net.ssl.trustStore", trust.java_store);
+  for (const std::string_view scheme : {"http", "https"}) {
+    options += java_option(concat(scheme, ".proxyHost"), proxy.address.text());
+    options += java_option(concat(scheme, ".proxyPort"), std::to_string(proxy.port));
+    options += java_option(concat(scheme, ".proxyUser"), user);
+    options += java_option(concat(scheme, ".proxyPassword"), password);
+  }
+  return options + "-Djdk.http.auth.tunneling.disabledSchemes=";
+}
+
+}  // namespace
+
+Result<TrustFiles> write_trust_files(const std::string& state_dir, const std::string& ca_pem) {
+  const std::string folder = state_dir + "/trust";
+  const TrustFiles files{ca_pem, folder + "/ca.pem", folder + "/bundle.pem", folder + "/bundle.jks"};
+  const auto bundle = certs::client_bundle(ca_pem);
+  if (!bundle) return bundle.error();
+  const auto store = certs::java_store(*bundle);
+  if (!store) return store.error();
+  Status status = make_private_folder(folder);
+  if (status) status = write_file_atomically(files.ca, ca_pem, 0644);
+  if (status) status = write_file_atomically(files.bundle, *bundle, 0644);
+  if (status) status = write_file_atomically(files.java_store, *store, 0644);
+  if (!status) return status.error();
+  return files;
+}
+
+std::string proxy_url(Endpoint proxy, const std::string& user, const std::string& password) {
+  return concat("http://", user, ":", password, "@", reachable(proxy).text());
+}
+
+std::map<std::string, std::string> client_variables(const TrustFiles& trust, Endpoint proxy, const std::string& user,
+                                                    const std::string& password) {
+  auto variables = certs::trust_variables(trust.bundle, trust.ca);
+  for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) {
+    variables[name] = proxy_url(proxy, user, password);
+  }
+  variables["no_proxy"] = variables["NO_PROXY"] = "localhost,127.0.0.1,::1";
+  variables["NODE_USE_ENV_PROXY"] = "1";
+  variables["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic";  // Saves git a refused try without the login.
+  variables["JAVA_TOOL_OPTIONS"] = java_options(trust, reachable(proxy), user, password);
+  return variables;
+}
+
+}  // namespace sallyport::runtime

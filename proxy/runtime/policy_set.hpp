@@ -1,0 +1,13 @@
+// The policies that `serve` offers, by name.
+#pragma once
+
+#include "policy/policy.hpp"
+
+namespace sallyport::runtime {
+
+using PolicySet = std::map<std::string, std::shared_ptr<const policy::Policy>, std::less<>>;
+
+// Each path is a file, or a folder whose *.yaml and *.yml files are read. Two policies of one name are an error.
+Result<PolicySet> load_policies(const std::vector<std::string>& paths, const std::vector<std::string>& baseline);
+
+}  // namespace sallyport::runtime

@@ -1,0 +1,235 @@
+#include "proxy/runtime/runtime.hpp"
+
+#include <sys/resource.h>
+
+#include "proxy/base/log.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/gateway/gateway.hpp"
+#include "proxy/net/socket.hpp"
+
+namespace sallyport::runtime {
+namespace {
+
+using gateway::Listener;
+
+constexpr std::size_t reserved_descriptors = 128;
+constexpr std::size_t session_id_bytes = 10;
+
+// Each client may need a second descriptor for its origin.
+std::size_t connections_by_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return (std::max<std::size_t>(limit.rlim_cur, 2 * reserved_descriptors) - reserved_descriptors) / 2;
+}
+
+Result<Secret> parent_login(const net::Upstream& upstream, vault::Secrets& secrets) {
+  if (!upstream.proxy || upstream.proxy->user.empty()) return Secret();
+  const auto password = secrets.read(upstream.proxy->password);
+  if (!password) return Error{concat("upstream.proxy_password: ", password.error().message)};
+  std::string pair = concat(upstream.proxy->user, ":", password->reveal());
+  std::string encoded = base64_encode(Secret::take(pair).reveal());
+  std::string value = concat("Basic ", Secret::take(encoded).reveal());
+  return Secret::take(value);
+}
+
+template <class T>
+Status keep(Result<T> made, T& into) {
+  if (!made) return made.error();
+  into = std::move(*made);
+  return Done{};
+}
+
+}  // namespace
+
+struct Runtime::State {
+  Config config;
+  gateway::Services services;
+  std::unique_ptr<audit::Writer> writer;
+  std::unique_ptr<gateway::Gateway> gateway;
+
+  Status open() {
+    services.limits = config.limits;
+    const std::size_t possible = connections_by_descriptor_limit();
+    if (services.limits.connections == 0) services.limits.connections = possible;
+    services.routing.upstream = config.upstream;
+    services.secrets = std::make_unique<vault::Secrets>(config.secret_settings());
+    Status status = make_private_folder(config.state_dir);
+    if (status) status = keep(open_authority(config), services.authority);
+    if (status) status = keep(certs::origin_roots(config.upstream.ca_files), services.roots);
+    if (status) status = keep(parent_login(config.upstream, *services.secrets), services.routing.parent_login);
+    if (status) status = keep(audit::Journal::open(config.state_dir), services.journal);
+    if (status) status = keep(services.journal->new_writer(), writer);
+    if (status) status = keep(gateway::Gateway::start(services, config.workers), gateway);
+    return status;
+  }
+
+  Status record(audit::Event event) const {
+    event.id = writer->next_id();
+    event.time_ms = gateway::wall_time_ms();
+    writer->record(event);
+    return writer->flush();
+  }
+
+  Status record_session(const session::Session& session, std::string_view what) const {
+    const gateway::Terms terms(session);
+    return record({.kind = audit::Kind::session, .session = &terms.facts, .method = what});
+  }
+
+  Result<std::shared_ptr<const policy::Binding>> bind(const std::shared_ptr<const policy::Policy>& policy,
+                                                      const session::Description& about) const {
+    auto binding = policy::Binding::bind(policy, about.params, about.tenant);
+    if (!binding) return binding;
+    for (const policy::Credential& credential : (*binding)->credentials()) {
+      const Status permitted = services.secrets->permit(credential.secret);
+      if (!permitted) return Error{concat("credential '", credential.name, "': ", permitted.error().message)};
+    }
+    return binding;
+  }
+};
+
+namespace {
+
+void warn_if_unrecorded(const Status& recorded) {
+  if (!recorded) log::warn(concat("an audit event is delayed: ", recorded.error().message));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Runtime>> Runtime::start(Config config, Observer observer) {
+  auto state = std::make_unique<State>();
+  state->config = std::move(config);
+  state->services.observer = std::move(observer);
+  const Status opened = state->open();
+  if (!opened) return opened.error();
+  return std::make_unique<Runtime>(std::move(state));
+}
+
+Runtime::Runtime(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Runtime::~Runtime() {
+  state_->gateway->stop();
+  state_->services.secrets.reset();  // Its threads post to the workers' loops, so it goes before them.
+  forget_expired();
+  for (const auto& session : sessions().list()) warn_if_unrecorded(state_->record_session(*session, "ended"));
+}
+
+const certs::CertificateAuthority& Runtime::authority() const {
+  return *state_->services.authority;
+}
+
+vault::Secrets& Runtime::secrets() {
+  return *state_->services.secrets;
+}
+
+const session::Store& Runtime::sessions() const {
+  return state_->services.sessions;
+}
+
+void Runtime::announce(const policy::Policy& policy) {
+  if (policy.observes()) {
+    log::warn(concat("POLICY '", policy.name(), "' ONLY OBSERVES: what its allow rules would refuse is let through"));
+  }
+  const audit::SessionFacts facts{
+      .serial = gateway::next_facts_serial(), .policy = policy.name(), .policy_hash = policy.hash()};
+  warn_if_unrecorded(state_->record({.kind = audit::Kind::policy, .session = &facts, .method = "loaded"}));
+}
+
+void Runtime::announce_rejection(const Error& error) {
+  warn_if_unrecorded(state_->record(
+      {.kind = audit::Kind::policy, .action = audit::Action::denied, .method = "rejected", .message = error.message}));
+}
+
+Result<NewSession> Runtime::create_session(const SessionRequest& request) {
+  session::Description about{"s-" + hex_encode(random_bytes(session_id_bytes)),
+                             request.tenant,
+                             request.params,
+                             request.labels,
+                             request.source,
+                             std::chrono::system_clock::now()};
+  if (request.ttl) about.expires = about.created + *request.ttl;
+  const auto binding = state_->bind(request.policy, about);
+  if (!binding) return binding.error();
+  session::Grant grant;
+  const auto session = std::make_shared<session::Session>(about, *binding, grant);
+  const Status added = state_->services.sessions.add(session);
+  if (!added) return added.error();
+  warn_if_unrecorded(state_->record_session(*session, "created"));
+
+  NewSession made{about.id, std::move(grant.password), std::move(grant.tokens)};
+  for (const policy::Credential& credential : (*binding)->credentials()) {
+    for (const std::string& variable : credential.env) made.env[variable] = made.tokens.at(credential.name);
+  }
+  return made;
+}
+
+Status Runtime::attach(const std::string& session_id, SandboxListeners listeners) {
+  const auto session = sessions().find(session_id);
+  if (!session) return Error{concat("there is no live session ", printable(session_id))};
+  for (UniqueFd& fd : listeners.tcp) state_->gateway->listen(Listener::transparent, std::move(fd), session);
+  for (UniqueFd& fd : listeners.dns_udp) state_->gateway->listen(Listener::dns_udp, std::move(fd), session);
+  for (UniqueFd& fd : listeners.dns_tcp) state_->gateway->listen(Listener::dns_tcp, std::move(fd), session);
+  return Done{};
+}
+
+Result<Config::Listen> Runtime::listen() {
+  Config::Listen bound = state_->config.listen;
+  std::vector<std::pair<Listener, UniqueFd>> opened;
+  const auto open = [&](Listener kind, Endpoint& at) -> Status {
+    auto fd = kind == Listener::dns_udp ? net::bind_udp(at) : net::listen_tcp(at);
+    if (!fd) return fd.error();
+    at = net::local_endpoint(fd->get());
+    state_->services.routing.own_listeners.push_back(at);
+    opened.emplace_back(kind, std::move(*fd));
+    return Done{};
+  };
+  Status status = open(Listener::proxy, bound.proxy);
+  if (status && bound.transparent) status = open(Listener::transparent, *bound.transparent);
+  if (status && bound.dns) status = open(Listener::dns_tcp, *bound.dns);
+  if (status && bound.dns) status = open(Listener::dns_udp, *bound.dns);
+  if (!status) return status.error();
+  for (auto& [kind, fd] : opened) state_->gateway->listen(kind, std::move(fd));
+  return bound;
+}
+
+bool Runtime::revoke(std::string_view session_id) {
+  const auto session = state_->services.sessions.remove(session_id);
+  if (session) warn_if_unrecorded(state_->record_session(*session, "revoked"));
+  return session != nullptr;
+}
+
+void Runtime::forget_expired() {
+  for (const auto& session : state_->services.sessions.remove_expired()) {
+    warn_if_unrecorded(state_->record_session(*session, "expired"));
+  }
+  // The log has already said why it was delayed.
+  if (state_->writer->pending()) static_cast<void>(state_->writer->flush());
+}
+
+Status Runtime::rebind(const PolicySet& policies) {
+  const auto live = sessions().list();
+  std::vector<std::shared_ptr<const policy::Binding>> bindings;
+  for (const auto& session : live) {
+    const session::Description& about = session->description();
+    const std::string name = session->binding()->policy().name();
+    const auto found = policies.find(name);
+    if (found == policies.end()) return Error{concat("session ", about.id, " still uses the policy '", name, "'")};
+    auto binding = state_->bind(found->second, about);
+    if (!binding) return Error{concat("session ", about.id, ": ", binding.error().message)};
+    bindings.push_back(std::move(*binding));
+  }
+  for (std::size_t i = 0; i < live.size(); ++i) live[i]->rebind(bindings[i]);
+  return Done{};
+}
+
+void Runtime::drain() {
+  state_->gateway->drain();
+}
+
+std::size_t Runtime::connections() const {
+  return state_->services.connections;
+}
+
+}  // namespace sallyport::runtime
