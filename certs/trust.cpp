@@ -55,7 +55,7 @@ Status add_system_roots(X509_STORE* store) {
 }  // namespace
 
 Result<TrustStore> origin_roots(const std::vector<std::string>& extra_files) {
-  const TrustStore store(X509_STORE_new(), X509_STORE_free);
+  TrustStore store(X509_STORE_new(), X509_STORE_free);
   if (!store) return openssl_error("cannot make a trust store");
   if (const Status added = add_system_roots(store.get()); !added) return added.error();
   for (const std::string& path : extra_files) {

@@ -116,7 +116,7 @@ Result<std::vector<Certificate>> parse_certificates(std::string_view pem) {
 }
 
 Result<Key> parse_key(const Secret& pem) {
-  const Key key(PEM_read_bio_PrivateKey(reading(pem.reveal()).get(), nullptr, no_pass_phrase, nullptr), EVP_PKEY_free);
+  Key key(PEM_read_bio_PrivateKey(reading(pem.reveal()).get(), nullptr, no_pass_phrase, nullptr), EVP_PKEY_free);
   ERR_clear_error();
   if (!key) return Error{"the key is not an unencrypted PEM private key"};
   return key;
@@ -146,13 +146,13 @@ Description describe(const Certificate& certificate) {
 }
 
 Result<Key> generate_key() {
-  const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), EVP_PKEY_free);
+  Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), EVP_PKEY_free);
   if (!key) return openssl_error("cannot make a key");
   return key;
 }
 
 Result<Certificate> make_root(const Key& key, std::time_t now) {
-  const Certificate owner(X509_new(), X509_free);
+  Certificate owner(X509_new(), X509_free);
   X509* root = owner.get();
   // The random part tells two installations' CAs apart in one trust store.
   const bool made = begin(root, key, now, root_lifetime) &&
@@ -168,7 +168,7 @@ Result<Certificate> make_root(const Key& key, std::time_t now) {
 
 Result<Certificate> make_leaf(const Host& host, const Key& key, const Certificate& issuer, const Key& issuer_key,
                               std::time_t now) {
-  const Certificate owner(X509_new(), X509_free);
+  Certificate owner(X509_new(), X509_free);
   X509* leaf = owner.get();
   const bool made = begin(leaf, key, now, leaf_lifetime) &&
                     (host.text().size() > max_common_name || add_name(leaf, NID_commonName, host.text())) &&

@@ -24,7 +24,7 @@ std::string mount(const std::string& type = "kv") {
 }
 
 class StandIn : public Sources {
- protected:
+ public:
   StandIn() {
     sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof place;
@@ -39,6 +39,7 @@ class StandIn : public Sources {
   }
   ~StandIn() override { requests(); }
 
+ protected:
   // Until this is called, connections hang.
   void answer(std::vector<std::string> replies) {
     server_ = std::thread([this, replies = std::move(replies)] {

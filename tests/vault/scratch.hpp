@@ -24,7 +24,7 @@ std::string error_of(const Result<T>& result) {
 }
 
 class Scratch : public testing::Test {
- protected:
+ public:
   Scratch() {
     if (mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot make a temporary folder");
     state = folder + "/state";
@@ -34,6 +34,7 @@ class Scratch : public testing::Test {
     std::filesystem::remove_all(folder, ignored);
   }
 
+ protected:
   static std::string content_of(const std::string& path) { return must(read_file(path, 64 << 20)); }
   static std::string put(const std::string& path, std::string_view content) {
     must(write_file_atomically(path, content, 0600));

@@ -11,7 +11,7 @@
 namespace sallyport::vault {
 
 class Sources : public Scratch {
- protected:
+ public:
   Sources() {
     for (const char* name : {"VAULT_ADDR", "VAULT_AGENT_ADDR", "VAULT_TOKEN", "VAULT_NAMESPACE",
                              "VAULT_TLS_SERVER_NAME", "CREDENTIALS_DIRECTORY"}) {
@@ -23,6 +23,7 @@ class Sources : public Scratch {
     for (const auto& [name, value] : before_) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
   }
 
+ protected:
   void set(const char* name, const std::string& value) {
     const char* old = std::getenv(name);
     before_.emplace(name, old == nullptr ? std::nullopt : std::optional<std::string>(old));
