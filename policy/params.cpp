@@ -36,6 +36,16 @@ std::size_t count_double_dots(std::string_view text) {
   return count;
 }
 
+// Text pasted from a document looks right and matches nothing, which silently disarms a deny rule.
+void refuse_pasted_characters(const yaml::Node& node) {
+  for (const std::string_view unseen : {"\u00a0", "\u200b", "\u202f", "\u2060", "\ufeff"}) {
+    if (node.text().find(unseen) != npos) node.fail("the value holds a no-break or zero-width space");
+  }
+  for (const std::string_view curly : {"\u2018", "\u201c", "\u201e"}) {
+    if (node.scalar.starts_with(curly)) node.fail("the value starts with a curly quote; use ' or \"");
+  }
+}
+
 ParamSpec read_spec(const std::string& name, const yaml::Node& node) {
   node.expect_keys({"pattern", "default"});
   ParamSpec spec{"'*'", {*Glob::parse("*")}, std::nullopt};
@@ -101,6 +111,7 @@ std::string_view Expander::value_of(const std::string& name, const yaml::Node& n
 }
 
 std::string Expander::expand_or_sample(const yaml::Node& node) {
+  refuse_pasted_characters(node);
   std::string_view rest = node.text();
   std::string out;
   for (std::size_t start = rest.find("${"); start != npos; start = rest.find("${")) {

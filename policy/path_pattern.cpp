@@ -26,7 +26,7 @@ Result<Glob> parse_part(std::string_view text) {
 
 // Compares from one end, as far as both patterns have fixed positions.
 template <class Iterator>
-bool ends_agree(Iterator a, Iterator a_end, Iterator b, Iterator b_end) {
+bool ends_agree(Iterator a, const Iterator& a_end, Iterator b, const Iterator& b_end) {
   for (; a != a_end && b != b_end; ++a, ++b) {
     if (a->spans || b->spans) return true;
     if (!a->glob.may_overlap(b->glob)) return false;

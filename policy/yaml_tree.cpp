@@ -2,6 +2,7 @@
 // lets aliases form cycles.
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/node/node.h>  // parser.h only declares YAML::Node, which clang-tidy then takes for ours.
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
@@ -158,11 +159,16 @@ class Builder final : public YAML::EventHandler {
 // The usual causes, which yaml-cpp's own words do not name.
 std::string_view remedy(std::string_view text, int line_number) {
   std::string_view line;
-  for (int i = 0; i <= line_number; ++i) line = take_until(text, '\n');
+  bool no_break_space = false;
+  for (int i = 0; i <= line_number; ++i) {
+    line = take_until(text, '\n');
+    no_break_space = no_break_space || line.substr(0, line.find('#')).find("\xc2\xa0") != std::string_view::npos;
+  }
+  if (line.starts_with("```")) return "; remove the Markdown fence";
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
     return "; indent with spaces, not tabs";
   }
-  if (line.find("\xc2\xa0") != std::string_view::npos) return "; the line holds a no-break space";
+  if (no_break_space) return "; this line or an earlier one holds a no-break space (U+00A0)";
   if (line.find_first_of("*{") != std::string_view::npos) return "; quote text that starts with '*' or holds '{'";
   return "";
 }

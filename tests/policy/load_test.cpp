@@ -55,6 +55,10 @@ TEST(Load, BrokenYamlNamesItsCause) {
   EXPECT_THAT(load_error("allow:\n  - host: *.a.test\n"), HasSubstr("quote text that starts with '*'"));
   EXPECT_THAT(load_error("allow:\n\t- host: a.test\n"), HasSubstr("tab"));
   EXPECT_THAT(load_error("name: \"a\ndeny: [{host: a.test}]\n"), HasSubstr("a quote is never closed"));
+  EXPECT_THAT(load_error("```yaml\nallow: []\n```\n"), HasSubstr("Markdown fence"));
+  EXPECT_THAT(load_error("version:\u00a01\nallow: []\n"), HasSubstr("no-break space"));
+  EXPECT_THAT(load_error("deny: [{host: a.test, paths: /a\u200b}]"), HasSubstr("zero-width space"));
+  EXPECT_THAT(load_error("deny: [{host: a.test, query: {a: \u201cb\u201d}}]"), HasSubstr("curly quote"));
   EXPECT_THAT(load_error(","), StartsWith("p.yaml:1:1: "));
   EXPECT_THAT(load_error(std::string(33, '[') + std::string(33, ']')), HasSubstr("nested more than 32 deep"));
   std::string bomb = "a0: &a0 [x, x]\n";

@@ -19,6 +19,7 @@ struct ModelRule {
 struct ModelRequest {
   std::string method, other_method, host, path, key;  // `key` is empty, "foreign" or a credential's name.
   Words query;
+  std::vector<Words> readings, readings_in_lower_case;
 };
 
 Words cut(const std::string& text, char separator) {
@@ -104,7 +105,7 @@ bool denies(const ModelRule& rule, const ModelRequest& request) {
   };
   if (!rule.methods.empty() && !method(request.method) && !method(request.other_method)) return false;
   if (!rule.query.empty() && count_like(request.query, {rule.query}) == 0) return false;
-  return std::ranges::any_of(readings(replaced(request.path, "A", "a")), [&](const Words& reading) {
+  return std::ranges::any_of(request.readings_in_lower_case, [&](const Words& reading) {
     Words accounts;
     return host_fits(rule, request, accounts) && path_fits(rule, reading, accounts) &&
            (rule.accounts.empty() || names_none(accounts) || count_like(accounts, rule.accounts) > 0);
@@ -114,7 +115,7 @@ bool denies(const ModelRule& rule, const ModelRequest& request) {
 // How many of host, path, method, account and query the request passes.
 int tests_passed(const ModelRule& rule, const ModelRequest& request) {
   bool accounts_hold = true;
-  for (const Words& reading : readings(request.path)) {
+  for (const Words& reading : request.readings) {
     Words accounts;
     if (!host_fits(rule, request, accounts)) return 0;
     if (!path_fits(rule, reading, accounts)) return 1;
@@ -172,6 +173,8 @@ class Generator {
     made.other_method = one_in(8) ? pick({"GET", "PUT"}) : made.method;
     made.host = pick({"a.x.test", "a.x.test", "a.x.test", "b.x.test", "a.b.x.test", "x.test"});
     made.path = path({"a", "a", "a", "b", "b", "b", "ab", "ab", "A", "a;v", "a%2Fb", "b;v%2Fa", "a%2F", ""});
+    made.readings = readings(made.path);
+    made.readings_in_lower_case = readings(replaced(made.path, "A", "a"));
     made.key = pick({"", "", "a", "b", "foreign"});
     while (one_in(2)) made.query.push_back(pick({"a", "ab", "a/b", "b", "b/a/b"}));
     return made;
