@@ -1,0 +1,163 @@
+// `sallyport run`: one command in a sandbox, with a gateway of its own.
+#include <iostream>
+
+#include "proxy/base/log.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/cli/command.hpp"
+#include "proxy/cli/pairs.hpp"
+#include "proxy/cli/run_git.hpp"
+#include "proxy/cli/run_report.hpp"
+#include "proxy/cli/run_secrets.hpp"
+#include "proxy/runtime/runtime.hpp"
+#include "proxy/sandbox/contents.hpp"
+#include "proxy/sandbox/paths.hpp"
+
+namespace sallyport::cli {
+namespace {
+
+struct Options {
+  std::string policy, home, user;
+  std::vector<std::string> allow, params, read_only, writable, hidden, env, command;
+};
+
+class Run {
+ public:
+  Run(const Options& options, const Common& common) : options_(options), common_(common) {}
+
+  Result<sandbox::Ending> run() {
+    for (const auto step : {&Run::load, &Run::plan, &Run::start}) {
+      if (const Status done = (this->*step)(); !done) return done.error();
+    }
+    auto ending = sandbox_->run(options_.command, environment_);
+    for (const std::string& warning : sandbox::disarm_new_files(layout_)) log::warn(warning);
+    // Ending the gateway brings the last events.
+    runtime_.reset();
+    std::cerr << report_.text(*binding_, environment_["LOCALDOMAIN"], session_);
+    return ending;
+  }
+
+ private:
+  Status load() {
+    auto config = runtime::load_config(common_.config_file, common_.state_dir);
+    if (!config) return config.error();
+    config_ = std::move(*config);
+    if (config_.file.empty()) config_.workers = 1;
+    auto policy = policy::Policy::load(options_.policy, {config_.baseline, options_.allow});
+    if (!policy) return policy.error();
+    auto params = parse_pairs(options_.params);
+    if (!params) return Error{"--param: " + params.error().message};
+    request_ = {.policy = std::move(*policy), .params = std::move(*params)};
+    auto binding = policy::Binding::bind(request_.policy, request_.params, request_.tenant);
+    if (!binding) return binding.error();
+    binding_ = std::move(*binding);
+    return Done{};
+  }
+
+  Status plan() {
+    const Withheld withheld(config_, binding_->credentials());
+    auto environment = withheld.environment(options_.env);
+    if (!environment) return environment.error();
+    environment_ = std::move(*environment);
+    for (const std::string& word : options_.command) {
+      if (const std::string name = withheld.leaked_by(word); !name.empty()) {
+        log::warn(concat("the command line holds the secret in ", name,
+                         "; put the variable in single quotes, for the sandbox's shell to expand"));
+      }
+    }
+    // Only a folder that exists can be hidden.
+    if (Status made = make_private_folder(config_.state_dir); !made) return made;
+    if (!options_.home.empty() && !sandbox::is_folder(options_.home)) {
+      if (Status made = make_private_folder(options_.home); !made) return made;
+    }
+    sandbox::LayoutRequest request = withheld.layout_request();
+    request.read_only = options_.read_only;
+    request.writable = options_.writable;
+    request.hidden = options_.hidden;
+    request.kept_home = options_.home;
+    if (!options_.policy.empty()) request.protected_paths.push_back(options_.policy);
+    auto layout = sandbox::plan_layout(request);
+    if (!layout) return layout.error();
+    layout_ = std::move(*layout);
+    for (const std::string& warning : layout_.warnings) log::warn(warning);
+    return Done{};
+  }
+
+  Status start() {
+    const auto identity = sandbox::choose_identity(options_.user);
+    if (!identity) return identity.error();
+    auto begun = sandbox::Sandbox::begin(layout_, *identity, true);
+    if (!begun) return begun.error();
+    sandbox_ = std::move(*begun);
+    const sandbox::GitSettings git = git_settings(*binding_);
+    auto started = runtime::Runtime::start(config_, [this](const audit::Event& event) { report_.note(event); });
+    if (!started) return started.error();
+    runtime_ = std::move(*started);
+    auto contents = sandbox::make_contents(layout_, *identity, git, runtime_->authority().pem(), config_.state_dir);
+    if (!contents) return contents.error();
+    environment_.merge(contents->environment);
+    auto listeners = sandbox_->build(contents->files);
+    return listeners ? open_session(std::move(*listeners)) : listeners.error();
+  }
+
+  Status open_session(sandbox::Listeners listeners) {
+    runtime_->announce(*request_.policy);
+    const auto session = runtime_->create_session(request_);
+    if (!session) return session.error();
+    session_ = session->id;
+    for (const auto& [name, token] : session->env) environment_[name] = token;
+    // The command may never need the secret, so it still runs. Vault is asked only when a request does need it.
+    for (const std::string& fault : unreadable_secrets(runtime_->secrets(), binding_->credentials(), false)) {
+      log::warn(fault);
+    }
+    return runtime_->attach(session_,
+                            {std::move(listeners.tcp), std::move(listeners.dns_udp), std::move(listeners.dns_tcp)});
+  }
+
+  const Options& options_;
+  const Common& common_;
+  runtime::Config config_;
+  runtime::SessionRequest request_;
+  std::shared_ptr<const policy::Binding> binding_;
+  sandbox::Environment environment_;
+  sandbox::Layout layout_;
+  std::string session_;
+  RefusalReport report_;
+  std::unique_ptr<sandbox::Sandbox> sandbox_;
+  std::unique_ptr<runtime::Runtime> runtime_;
+};
+
+int run_command(const Options& options, const Common& common) {
+  sandbox::fill_standard_streams();
+  log::use_terse_style();
+  try {
+    const auto ending = Run(options, common).run();
+    if (!ending) return fail(ending.error(), exit_run_failed);
+    sandbox::pass_on_interrupt(*ending);
+    return ending->status;
+  } catch (const std::exception& error) {
+    return fail({error.what()}, exit_run_failed);
+  }
+}
+
+void declare(Command& root) {
+  const auto options = std::make_shared<Options>();
+  root.command("run", "Run a command in a sandbox whose only way out is the gateway",
+               "sallyport run --allow example.com -- curl https://example.com/",
+               [options](const Common& common) { return run_command(*options, common); })
+      .option("-p,--policy", options->policy, "The policy; with none, only --allow opens anything")
+      .option("--allow", options->allow, "Allow a host, written as in a rule")
+      .option("--param", options->params, "NAME=VALUE for a parameter of the policy")
+      .option("--ro", options->read_only, "Share a path, read-only")
+      .option("--rw", options->writable, "Share a path, writable")
+      .option("--hide", options->hidden, "Hide a path that would otherwise show")
+      .option("--home", options->home, "Keep the sandbox's home in this folder between runs")
+      .option("--env", options->env, "Pass the variable NAME, or set NAME=VALUE")
+      .option("--user", options->user, "For root: the user that the sandbox runs as")
+      .required("command", options->command, "The program and its arguments")
+      .wraps_a_program();
+}
+
+const Registration registration(10, declare);
+
+}  // namespace
+}  // namespace sallyport::cli

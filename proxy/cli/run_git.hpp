@@ -1,0 +1,12 @@
+// What a policy means for git in a sandbox.
+#pragma once
+
+#include "policy/policy.hpp"
+#include "proxy/sandbox/git.hpp"
+
+namespace sallyport::cli {
+
+// The user's identity, a login for each host of a rule with a credential, and the well-known forges that are allowed.
+sandbox::GitSettings git_settings(const policy::Binding& binding);
+
+}  // namespace sallyport::cli

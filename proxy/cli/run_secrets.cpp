@@ -1,0 +1,115 @@
+#include "proxy/cli/run_secrets.hpp"
+
+#include <unistd.h>
+
+#include "policy/secret_ref.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/sandbox/contents.hpp"
+#include "proxy/sandbox/paths.hpp"
+
+namespace sallyport::cli {
+namespace {
+
+using policy::SecretRef;
+using sandbox::variable;
+
+// A shorter value turns up in other text by chance.
+constexpr std::size_t shortest_sought = 8;
+
+std::string remedy_for(const SecretRef& reference) {
+  switch (reference.source) {
+    case SecretRef::Source::store:
+      return "Run: sallyport secret set " + reference.name;
+    case SecretRef::Source::env:
+      return "Export " + reference.name;
+    case SecretRef::Source::file:
+      return "Put the secret in that file, readable by this user";
+    default:
+      return "Check VAULT_ADDR, and that the Vault token may read this path";
+  }
+}
+
+}  // namespace
+
+Withheld::Withheld(const runtime::Config& config, std::span<const policy::Credential> credentials)
+    : variables_{"VAULT_TOKEN", "BAO_TOKEN", "VAULT_SECRET_ID"},
+      folders_{config.state_dir, variable("CREDENTIALS_DIRECTORY")},
+      settings_{config.file, config.ca_cert, config.vault.ca_file} {
+  std::vector<std::string> references = config.secret_settings().own_references;
+  for (const policy::Credential& credential : credentials) references.push_back(credential.secret);
+  for (const std::string& text : references) {
+    const auto reference = SecretRef::parse(text);
+    if (reference && reference->source == SecretRef::Source::env) variables_.insert(reference->name);
+    if (reference && reference->source == SecretRef::Source::file) files_.push_back(reference->name);
+  }
+  for (const std::string& file : {sandbox::home_folder() + "/.vault-token", variable("VAULT_CLIENT_KEY")}) {
+    if (sandbox::exists(file)) files_.push_back(file);
+  }
+  // The user's usual state folder holds keys too, even while another is in use.
+  if (const auto usual = runtime::load_config("", ""); usual && usual->state_dir != config.state_dir) {
+    folders_.push_back(usual->state_dir);
+  }
+  for (const auto* paths : {&config.policies, &config.baseline, &config.upstream.ca_files}) {
+    settings_.insert(settings_.end(), paths->begin(), paths->end());
+  }
+  std::erase(folders_, "");
+  std::erase(settings_, "");
+}
+
+sandbox::LayoutRequest Withheld::layout_request() const {
+  return {.working_directory = ".",
+          .home = sandbox::home_folder(),
+          .search_path = variable("PATH"),
+          .secret_folders = folders_,
+          .secret_files = files_,
+          .protected_paths = settings_};
+}
+
+std::string Withheld::leaked_by(std::string_view text) const {
+  for (const std::string& name : variables_) {
+    const char* value = std::getenv(name.c_str());
+    const std::string_view secret = trim(value == nullptr ? "" : value);
+    if (secret.size() >= shortest_sought && text.find(secret) != std::string_view::npos) return name;
+  }
+  return {};
+}
+
+Result<sandbox::Environment> Withheld::environment(const std::vector<std::string>& flags) const {
+  sandbox::Environment environment = sandbox::inherited_environment();
+  std::erase_if(environment, [&](const auto& entry) {
+    return variables_.contains(entry.first) || !leaked_by(entry.second).empty();
+  });
+  for (const std::string& flag : flags) {
+    std::string_view given = flag;
+    const std::string name(take_until(given, '='));
+    if (!policy::is_variable_name(name))
+      return Error{concat("--env: '", printable(name), "' is not a variable's name")};
+    const bool copied = name.size() == flag.size();
+    const std::string value = copied ? variable(name) : std::string(given);
+    const std::string secret = copied && variables_.contains(name) ? name : leaked_by(value);
+    if (!secret.empty()) {
+      return Error{concat("--env ", name, " would give the sandbox the secret in ", secret,
+                          "; a credential in the policy gives it a token instead")};
+    }
+    if (!copied || std::getenv(name.c_str()) != nullptr) environment[name] = value;
+  }
+  return environment;
+}
+
+std::vector<std::string> unreadable_secrets(vault::Secrets& secrets, std::span<const policy::Credential> credentials,
+                                            bool ask_vault) {
+  std::vector<std::string> faults;
+  for (const policy::Credential& credential : credentials) {
+    const auto reference = SecretRef::parse(credential.secret);
+    if (!reference || (reference->source == SecretRef::Source::vault && !ask_vault)) continue;
+    if (const auto secret = secrets.read(credential.secret); !secret) {
+      // The embedded vault's errors end in advice of their own.
+      const std::string why = secret.error().message.substr(0, secret.error().message.find("; add it with"));
+      faults.push_back(concat("the secret of credential '", credential.name, "' cannot be read: ", why, ". ",
+                              remedy_for(*reference)));
+    }
+  }
+  return faults;
+}
+
+}  // namespace sallyport::cli
