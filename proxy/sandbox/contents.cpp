@@ -86,9 +86,9 @@ Status add_java_trust(const std::string& bundle, Contents& contents) {
   for (const char* path : {"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}) {
     replace(contents.files, path, *store);
   }
-  contents.files[own_file("cacerts")] = *store;
   // Java announces this variable at every start, so it is set only where the system's store does not serve.
   if (!contents.files.contains(default_java_store())) {
+    contents.files[own_file("cacerts")] = *store;
     contents.environment["JAVA_TOOL_OPTIONS"] = "-Djavax.net.ssl.trustStore=" + own_file("cacerts");
   }
   return Done{};
