@@ -114,14 +114,13 @@ def test_a_missing_secret_closes_the_way(client, sallyport, origin, reference):
     assert_unavailable(client, origin)
 
 
-def test_a_policy_cannot_spend_the_gateways_own_files(client, sallyport, origin):
+def test_a_policy_that_names_the_gateways_own_files_gets_no_session(sallyport):
     sallyport.set_secret("api", SECRET)
-    own = sallyport.write(sallyport.state / "own", SECRET, 0o600)
-    refer_to(sallyport, f"file://{own}")
-    if client.way == "run":
-        assert_unavailable(client, origin)
-    else:
-        assert sallyport("serve", "-p", sallyport.policies["policy"], status=2, timeout=PATIENCE / 6).stderr
+    refer_to(sallyport, f"file://{sallyport.state}/vault/key")
+    sallyport.serve()
+    for done in (sallyport("session", "create", "--policy", "policy", status=2),
+                 sallyport.run(["echo", "started"], status=125)):
+        assert done.stdout == "" and "vault/key" in done.stderr
 
 
 @pytest.mark.parametrize("client", ["proxy"], indirect=True)
