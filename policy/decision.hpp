@@ -26,9 +26,10 @@ struct Credential {
 
 // One change to a watched place.
 struct Edit {
-  enum class Place : std::uint8_t { header, query };
+  enum class Place : std::uint8_t { header, query, path, form, json };
   enum class Change : std::uint8_t {
     remove,               // The whole field or query parameter.
+    cut,                  // Only `token` goes: one WebSocket subprotocol, or the text of a JSON string.
     swap,                 // `token` becomes the secret.
     swap_basic_user,      // The value becomes Basic with the secret and `other_half`.
     swap_basic_password,  // The value becomes Basic with `other_half` and the secret.
@@ -37,10 +38,35 @@ struct Edit {
   Place place = Place::header;
   Change change = Change::remove;
   std::size_t field = 0;  // For a header, its index in Request::fields.
-  // For `swap`, the token's bytes inside the field's value or inside Request::target. To remove a
-  // query parameter, its NAME=VALUE inside Request::target, without separators.
+  // For `swap` and `cut`, bytes inside the field's value, Request::target (query, path) or
+  // HeldBody::bytes (form, json: between the quotes). To remove a query or form parameter, its
+  // NAME=VALUE, without separators.
   std::string_view token;
   std::string other_half;  // With the credential's `user` already applied.
+
+  bool swaps() const { return change >= Change::swap; }
+};
+
+// A request that the gateway itself sends to the host and port of the one being judged, to learn
+// which account an id belongs to.
+struct Question {
+  std::string key;  // For the Fact. On one host and port, a key always stands for the same question.
+  std::string method, target;
+  std::string body;                  // JSON, or empty.
+  std::vector<std::string> answers;  // JSON pointers into a 200 reply; the first that holds a string is the account.
+  const Rule* rule = nullptr;        // `Decision{.rule = rule}` allows the question, for the address guard.
+  const Credential* credential = nullptr;  // Sent as `Authorization: Bearer`; null for none.
+};
+
+// What the evaluator must know before its verdict is final.
+struct Need {
+  enum class What : std::uint8_t { nothing, body, git_commands, facts };
+
+  What what = What::nothing;
+  std::uint64_t most = 0;           // The most bytes of the body to hold, as sent and as decoded.
+  std::vector<Question> questions;  // For `facts`.
+
+  explicit operator bool() const { return what != What::nothing; }
 };
 
 // It borrows from the request and from the Binding that made it.
@@ -52,10 +78,16 @@ struct Decision {
   const Rule* rule = nullptr;  // The rule that allowed or denied, or that got furthest.
   std::string_view rule_id;
   std::string account;
+  std::string_view service, action;  // Of that rule, if it names a service.
+  std::vector<std::string> refs;     // Those that a push would change, allowed or not.
+  std::string tool;                  // The MCP tool called, allowed or not.
+
+  // If set, meet it in the Request and decide again. Until then the decision is a refusal.
+  Need need;
 
   const Credential* credential = nullptr;  // To spend; for missing_token and token_misuse, the one concerned.
   bool inject = false;
-  std::vector<Edit> edits;  // Query edits are in the order of the target.
+  std::vector<Edit> edits;  // At most one for a field; those of the target, and of the body, are in order.
   bool strip_cookies = false;
   std::optional<std::uint64_t> max_body;  // For the gateway to enforce on a body of unknown size.
   std::string foreign;                    // Someone else's credential, for the event's fingerprint.

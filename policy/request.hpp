@@ -28,6 +28,26 @@ struct Field {
   std::string_view value;
 };
 
+// What the gateway holds of a body, after a Decision has asked for it.
+struct HeldBody {
+  enum class State : std::uint8_t {
+    unread,      // Nothing has asked for it yet.
+    whole,       // `bytes` is all of it.
+    prefix,      // `bytes` starts it, and holds at least a push's command list.
+    too_large,   // It is longer than was asked for.
+    unreadable,  // Its content encoding is unknown or broken.
+  };
+
+  State state = State::unread;
+  std::string_view bytes;  // With the content encoding undone.
+};
+
+// The origin's answer to a Question.
+struct Fact {
+  std::string_view key;
+  std::string_view account;  // Empty if the origin did not say.
+};
+
 struct Request {
   Scheme scheme = Scheme::https;
   const Authority& authority;
@@ -36,6 +56,8 @@ struct Request {
   std::span<const Field> fields;
   std::optional<std::uint64_t> body_size = 0;  // Nothing while it is unknown, as with a chunked body.
   std::span<const IpAddress> addresses;        // What the name resolves to; empty before the look-up.
+  HeldBody body;
+  std::span<const Fact> facts;
 };
 
 }  // namespace sallyport::policy
