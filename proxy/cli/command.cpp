@@ -44,7 +44,8 @@ CLI::Option* add_list(CLI::App& app, const std::string& names, std::vector<std::
       },
       help);
   option->type_name("TEXT")->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  return names.starts_with('-') ? option->expected(1) : option->expected(1, 1 << 20)->allow_extra_args();
+  constexpr int all = CLI::detail::expected_max_vector_size;
+  return names.starts_with('-') ? option->expected(1) : option->expected(all, all);
 }
 
 void default_from_environment(std::string& value, const char* variable) {
