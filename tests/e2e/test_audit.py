@@ -179,5 +179,5 @@ def test_a_journal_that_cannot_be_written_stops_traffic_until_it_can(small_disk,
 
 def test_run_sends_nothing_without_a_journal(small_disk, sallyport, origin):
     small_disk()
-    assert sallyport.run(["curl", "-fsS", f"{API}/public/x"], status=None).returncode in (22, 125)
+    assert "No space left" in sallyport.run(["curl", "-fsS", f"{API}/public/x"], status=125).stderr
     assert origin.connections == 0

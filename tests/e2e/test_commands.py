@@ -15,7 +15,7 @@ BAD_POLICIES = {
     "misspelt-key": ("allow:\n  - host: a.example.com\n    pathz: /x\n", "paths"),
     "repeated-key": ("deny: [{host: a.example.com}]\ndeny: [{host: b.example.com}]\n", "deny"),
     "second-document": ("---\ndeny: [{host: a.example.com}]\n", "document"),
-    "empty-list": ("allow: [{host: a.example.com, methods: []}]\n", "methods"),
+    "empty-list": ("allow: [{host: a.example.com, methods: []}]\n", "empty value"),
     "public-suffix": ('allow: [{host: "*.github.io"}]\n', "github.io"),
     "unknown-credential": ("allow: [{host: a.example.com, credential: absent}]\n", "absent"),
     "literal-secret": ("credentials: {api: {secret: hunter2}}\n", "secret"),
@@ -89,7 +89,8 @@ def test_a_file_that_is_not_there(sallyport):
 def test_a_bad_configuration_starts_nothing(sallyport, standard):
     sallyport.config["upstream"]["resolver"] = ["127.0.0.53:53"]
     assert "resolvers" in sallyport("serve", "-p", sallyport.policies["policy"], status=2).stderr
-    assert sallyport.run(["echo", "started"], status=125).stdout == ""
+    done = sallyport.run(["echo", "started"], status=125)
+    assert done.stdout == "" and "resolvers" in done.stderr
 
 
 def test_serve_names_a_port_that_is_taken(sallyport, standard):
@@ -102,6 +103,11 @@ def test_serve_names_a_port_that_is_taken(sallyport, standard):
 def test_run_passes_on_the_status_and_the_streams(sallyport, standard, status):
     done = sallyport.run(["sh", "-c", f"cat; echo err >&2; exit {status}"], input="in\n", status=status)
     assert (done.stdout, done.stderr) == ("in\n", "err\n")
+
+
+def test_run_passes_on_its_commands_words_unchanged(sallyport):
+    words = ["[a, b]", "[]", "[", "a,b", "", "--", "++", "-c", "--help", "--env=A", "run", "serve", '"a b"', "%%", "{}"]
+    assert sallyport.run(["printf", "%s\\n", *words]).stdout.splitlines() == words
 
 
 def test_session_commands_without_a_gateway_say_so(sallyport):

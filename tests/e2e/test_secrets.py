@@ -31,7 +31,7 @@ def assert_unavailable(client, origin):
     """`run` may find the fault before it starts the command."""
     done = client.sh(f"curl -sS {CURL_BEARER} {API}{OURS}", status=None)
     if done.returncode == 125:
-        assert client.way == "run" and done.stdout == "" and done.stderr
+        assert client.way == "run" and done.stdout == "" and "'api'" in done.stderr
     else:
         assert json.loads(done.stdout)["reason"] == "secret_unavailable"
     assert origin.connections == 0

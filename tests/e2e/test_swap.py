@@ -91,9 +91,8 @@ def test_a_redirect_is_judged_by_itself(client, origin):
 def test_a_secret_cannot_add_a_field(client, sallyport, origin):
     sallyport.policy("""
         credentials: {api: {secret: "env://REAL", env: API_KEY}}
-        allow: [{host: api.example.com, credential: api}, {host: api.example.com, paths: /public}]
+        allow: [{host: api.example.com, credential: api}]
         """)
     sallyport.env["REAL"] = "first\r\nX-Added: second"
-    reply = client.curl(f"{CURL_BEARER} {API}{OURS}")
-    assert reply.status != 200 and "second" not in reply.body
+    assert_refused(client.curl(f"{CURL_BEARER} {API}{OURS}"), 503, "secret_unavailable")
     assert origin.requests == []

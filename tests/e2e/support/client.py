@@ -59,4 +59,6 @@ class Client:
 
     def curl(self, arguments, **options):
         """The reply that curl gets. `arguments` is shell text, so it can name a token's variable."""
-        return last_reply(self.sh(f"curl -sS --include {arguments}", **{"status": None, **options}).stdout)
+        done = self.sh(f"curl -sS --include {arguments}", **{"status": None, **options})
+        assert done.returncode != 125, done.stderr
+        return last_reply(done.stdout)
