@@ -12,9 +12,14 @@ namespace sallyport::policy {
 
 // What the evaluator alone needs to know of a credential.
 struct CredentialUse {
-  std::vector<Place> in;             // Where its token may be swapped.
-  std::optional<Place> injected;     // The header of `inject`.
-  std::optional<yaml::Node> secret;  // The reference as written, if it uses a parameter.
+  struct Template {
+    std::string Credential::* field;
+    yaml::Node text;
+  };
+
+  std::vector<Place> in;            // Where its token may be swapped.
+  std::optional<Place> injected;    // The header of `inject`.
+  std::vector<Template> templates;  // The fields that use a parameter, as written.
 };
 
 struct CredentialTable {

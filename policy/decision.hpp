@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,10 +12,13 @@
 
 namespace sallyport::policy {
 
+struct Issuer;
 struct Rule;
 
 // A credential of the policy with its parameters filled in.
 struct Credential {
+  enum class Type : std::uint8_t { fixed, aws, oauth2, github_app };  // `fixed` is `static`.
+
   std::string name;
   std::string secret;            // A reference such as store://api. A file:// path is absolute.
   std::vector<std::string> env;  // The variables that hold its token in the sandbox.
@@ -22,6 +26,20 @@ struct Credential {
   std::optional<std::string> user;
   // `inject`, split: the field is written as NAME: BEFORE secret AFTER. No name means no injection.
   std::string inject_name, inject_before, inject_after;
+
+  Type type = Type::fixed;
+  // For `aws`, `secret` is the secret access key, and `env` holds the sandbox's key id.
+  std::string key_id, session_token;       // References; the latter may be empty.
+  bool session_token_is_optional = false;  // It is a field that the secret may lack.
+  std::string expected_bucket_owner;
+  std::vector<std::string> secret_env;  // The variables that hold the sandbox's secret access key.
+  // For `oauth2` and `github_app`, `secret` is what tokens are minted with.
+  std::shared_ptr<const Issuer> issuer;
+  std::string client_secret;  // A reference; may be empty.
+
+  // Every secret that it refers to.
+  std::vector<std::string> references() const;
+  bool operator==(const Credential&) const = default;
 };
 
 // One change to a watched place.

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t longest_name = 255;
 constexpr std::size_t longest_reference = 4096;
-constexpr std::string_view prefixes[] = {"store://", "env://", "file://", "vault://"};
+constexpr std::string_view prefixes[] = {"store://", "env://", "file://", "vault://", "exec://"};
 
 bool has_plain_segments(std::string_view path) {
   if (path.empty() || path.ends_with('/')) return false;
@@ -28,6 +28,15 @@ Result<SecretRef> parse_rest(SecretRef::Source source, std::string_view rest, st
   if (source == file) {
     if (rest.empty()) return Error{"expected file://PATH"};
     return SecretRef{file, absolute_path(rest, folder), ""};
+  }
+  if (source == exec) {
+    const bool lacks_field = rest.ends_with('#');
+    const std::string_view name = take_until(rest, '#');
+    // An argument that starts with '-' would be an option of the command.
+    if (lacks_field || !is_store_name(name) || name.find("/-") != std::string_view::npos) {
+      return Error{"expected exec://COMMAND[/ARGUMENT][#FIELD], with letters, digits and ._@-/ and no '-' first"};
+    }
+    return SecretRef{exec, std::string(name), std::string(rest)};
   }
   if (source != vault) return SecretRef{source, std::string(rest), ""};
   const std::string_view path = take_until(rest, '#');
@@ -57,12 +66,12 @@ Result<SecretRef> SecretRef::parse(std::string_view text, std::string_view folde
   if (text.size() > longest_reference || std::ranges::any_of(text, is_control)) {
     return Error{"a secret reference is one line of at most 4096 bytes"};
   }
+  if (istarts_with(text, "exec://")) return Error{"exec:// secrets are not supported in this release"};
   for (std::size_t i = 0; i < std::size(prefixes); ++i) {
     if (istarts_with(text, prefixes[i])) {
       return parse_rest(static_cast<Source>(i), text.substr(prefixes[i].size()), folder);
     }
   }
-  if (istarts_with(text, "exec://")) return Error{"exec:// secrets are not supported in this release"};
   return Error{
       "expected a reference to a secret, never the secret itself: "
       "store://NAME, env://NAME, file://PATH or vault://MOUNT/PATH#FIELD"};

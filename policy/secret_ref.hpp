@@ -10,14 +10,15 @@
 namespace sallyport::policy {
 
 struct SecretRef {
-  enum class Source : std::uint8_t { store, env, file, vault };
+  enum class Source : std::uint8_t { store, env, file, vault, exec };
 
   Source source = Source::store;
-  std::string name;   // The entry, the variable, the absolute path, or for Vault MOUNT/PATH.
-  std::string field;  // For Vault.
+  std::string name;   // The entry, the variable, the absolute path, MOUNT/PATH, or COMMAND[/ARGUMENT].
+  std::string field;  // For Vault, and for a command that prints JSON.
 
-  // store://NAME, env://NAME, file://PATH or vault://MOUNT/PATH#FIELD. A relative file starts at `folder`,
-  // or with none at the working directory. An error never repeats `text`, which may be a literal secret.
+  // store://NAME, env://NAME, file://PATH, vault://MOUNT/PATH#FIELD or exec://COMMAND[/ARGUMENT][#FIELD].
+  // A relative file starts at `folder`, or with none at the working directory.
+  // An error never repeats `text`, which may be a literal secret.
   static Result<SecretRef> parse(std::string_view text, std::string_view folder = {});
   std::string text() const;
   bool operator==(const SecretRef&) const = default;

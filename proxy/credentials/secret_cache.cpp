@@ -30,6 +30,22 @@ net::Task<Result<std::shared_ptr<const Secret>>> SecretCache::get(const std::str
   co_return entry->latest->value;
 }
 
+net::Task<Result<std::shared_ptr<const vault::Material>>> SecretCache::get(const std::string& /*session_id*/,
+                                                                           const policy::Decision& decision) {
+  const policy::Credential& credential = *decision.credential;
+  const auto material = std::make_shared<vault::Material>();
+  const std::pair<const std::string*, Secret*> parts[] = {{&credential.secret, &material->secret},
+                                                          {&credential.key_id, &material->key_id},
+                                                          {&credential.session_token, &material->session_token}};
+  for (const auto& part : parts) {
+    if (part.first->empty()) continue;
+    const auto secret = co_await get(*part.first);
+    if (!secret) co_return secret.error();
+    *part.second = Secret((*secret)->reveal());
+  }
+  co_return material;
+}
+
 void SecretCache::sweep(net::Instant now) {
   std::erase_if(entries_, [&](const auto& item) { return !item.second->pending && !item.second->is_fresh(now); });
 }

@@ -3,7 +3,9 @@
 
 #include <unordered_map>
 
+#include "policy/decision.hpp"
 #include "proxy/net/loop.hpp"
+#include "proxy/vault/material.hpp"
 #include "proxy/vault/secrets.hpp"
 
 namespace sallyport::credentials {
@@ -13,7 +15,9 @@ class SecretCache {
  public:
   SecretCache(vault::Secrets& secrets, net::Loop& loop) : secrets_(secrets), loop_(loop) {}
 
-  net::Task<Result<std::shared_ptr<const Secret>>> get(const std::string& reference);
+  // What `decision.credential` is spent with in this session. The arguments must outlive the task.
+  net::Task<Result<std::shared_ptr<const vault::Material>>> get(const std::string& session_id,
+                                                                const policy::Decision& decision);
   // Drops the copies that are too old to use.
   void sweep(net::Instant now);
 
@@ -26,6 +30,7 @@ class SecretCache {
     bool is_fresh(net::Instant now) const { return latest && now < latest->ask_again_at; }
   };
 
+  net::Task<Result<std::shared_ptr<const Secret>>> get(const std::string& reference);
   void fetch(const std::string& reference, Entry& entry);
 
   vault::Secrets& secrets_;

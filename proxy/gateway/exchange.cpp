@@ -121,13 +121,13 @@ Task<Outcome<Done>> Exchange::prepare(http::RequestHead& outgoing) {
     return Failure{Reason::secret_unavailable,
                    concat("the secret of credential '", decision.credential->name, "' ", why)};
   };
-  std::shared_ptr<const Secret> secret;
+  std::shared_ptr<const vault::Material> material;
   if (credentials::spends_secret(decision)) {
-    auto fetched = co_await worker_.secrets.get(decision.credential->secret);
+    auto fetched = co_await worker_.secrets.get(checkpoint_.caller().session().description().id, decision);
     if (!fetched) co_return unavailable("cannot be read; the gateway's log says why");
-    secret = std::move(*fetched);
+    material = std::move(*fetched);
   }
-  const Status edited = credentials::apply_edits(decision, secret.get(), outgoing);
+  const Status edited = credentials::apply_edits(decision, material ? &material->secret : nullptr, outgoing);
   if (!edited) co_return unavailable(concat("is unusable: ", edited.error().message));
   co_return Done{};
 }
