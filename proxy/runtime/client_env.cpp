@@ -21,7 +21,8 @@ std::string java_option(std::string_view name, std::string_view value) {
   return concat("-D", name, "=", quote, value, quote, " ");
 }
 
-// Java reads no proxy variable, and by default will not log in to a proxy for HTTPS.
+// Java reads no proxy variable, and by default will not log in to a proxy for HTTPS. The JDK does not read the
+// login's two properties either: they are the conventional ones for a program's Authenticator.
 std::string java_options(const TrustFiles& trust, Endpoint proxy, std::string_view user, std::string_view password) {
   std::string options = java_option("javax.net.ssl.trustStore", trust.java_store);
   for (const std::string_view scheme : {"http", "https"}) {
@@ -31,6 +32,26 @@ std::string java_options(const TrustFiles& trust, Endpoint proxy, std::string_vi
     options += java_option(concat(scheme, ".proxyPassword"), password);
   }
   return options + "-Djdk.http.auth.tunneling.disabledSchemes=";
+}
+
+// wget and apt take their roots from no variable, but each reads a settings file that a variable names.
+std::string wget_settings_file(const TrustFiles& trust) {
+  return trust.bundle + ".wgetrc";
+}
+
+std::string apt_settings_file(const TrustFiles& trust) {
+  return trust.bundle + ".apt.conf";
+}
+
+Status write_settings_files(const TrustFiles& trust) {
+  if (trust.bundle.find('\n') != std::string::npos) {
+    return Error{concat("wget cannot be told to trust ", printable(trust.bundle), ": the path holds a line break")};
+  }
+  const std::string wget = concat("ca_certificate = ", trust.bundle, "\n");
+  if (Status written = write_file_atomically(wget_settings_file(trust), wget, 0644); !written) return written;
+  // apt has no escapes within quotes, and decodes a value without them.
+  const std::string apt = concat("Acquire::https::CAInfo ", percent_encode(trust.bundle), ";\n");
+  return write_file_atomically(apt_settings_file(trust), apt, 0644);
 }
 
 }  // namespace
@@ -46,6 +67,7 @@ Result<TrustFiles> write_trust_files(const std::string& state_dir, const std::st
   if (status) status = write_file_atomically(files.ca, ca_pem, 0644);
   if (status) status = write_file_atomically(files.bundle, *bundle, 0644);
   if (status) status = write_file_atomically(files.java_store, *store, 0644);
+  if (status) status = write_settings_files(files);
   if (!status) return status.error();
   return files;
 }
@@ -61,6 +83,8 @@ std::map<std::string, std::string> client_variables(const TrustFiles& trust, End
     variables[name] = proxy_url(proxy, user, password);
   }
   variables["no_proxy"] = variables["NO_PROXY"] = "localhost,127.0.0.1,::1";
+  variables["SYSTEM_WGETRC"] = wget_settings_file(trust);  // Not WGETRC, which would hide the user's ~/.wgetrc.
+  variables["APT_CONFIG"] = apt_settings_file(trust);
   variables["NODE_USE_ENV_PROXY"] = "1";
   variables["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic";  // Saves git a refused try without the login.
   variables["JAVA_TOOL_OPTIONS"] = java_options(trust, reachable(proxy), user, password);
