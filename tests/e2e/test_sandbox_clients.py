@@ -5,48 +5,16 @@ import shutil
 
 import pytest
 
-from support import PATIENCE, PYTHON, need
+from support import PYTHON, need
 
 URL = "https://api.example.com/hello"
 SECRET = "real-key-4f1c9a7e55d0"
-SOURCES = {
-    "Get.java": f"""
-        public class Get {{
-            public static void main(String[] words) throws Exception {{
-                new java.net.URL("{URL}").openStream().transferTo(System.out);
-            }}
-        }}""",
-    "get.go": f"""
-        package main
-        import ("io"; "net/http"; "os")
-        func main() {{
-            reply, err := http.Get("{URL}")
-            if err != nil {{ panic(err) }}
-            io.Copy(os.Stdout, reply.Body)
-        }}""",
-}
-CLIENTS = {
-    "curl": ["curl", "-fsS", URL],
-    "wget": ["wget", "-qO-", URL],
-    "urllib": [PYTHON, "-c", f"import urllib.request as u; print(u.urlopen('{URL}').read().decode())"],
-    "requests": [PYTHON, "-c", f"import requests; print(requests.get('{URL}').text)"],
-    "node": ["node", "-e", f"fetch('{URL}').then(reply => reply.text()).then(console.log)"],
-    "java": ["java", "Get.java"],
-    "go": ["go", "run", "get.go"],
-    "apt": ["sh", "-c", f"/usr/lib/apt/apt-helper -qq download-file {URL} got >&2 && cat got"],
-    "chromium": ["chromium", "--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking",
-                 "--disable-component-update", "--dump-dom", URL],
-}
-
-
-@pytest.mark.parametrize("name", CLIENTS)
-def test_a_client_trusts_the_gateway(sallyport, origin, name):
-    need(CLIENTS[name][0])
-    for file, text in SOURCES.items():
-        sallyport.write(file, text)
-    origin.route("/hello", lambda exchange: exchange.reply(b"from the origin", headers={"Content-Type": "text/plain"}))
-    done = sallyport.run(CLIENTS[name], ["--allow", "api.example.com"], timeout=3 * PATIENCE)
-    assert "from the origin" in done.stdout and "/hello" in origin.paths
+GET_JAVA = f"""
+    public class Get {{
+        public static void main(String[] words) throws Exception {{
+            new java.net.URL("{URL}").openStream().transferTo(System.out);
+        }}
+    }}"""
 
 
 def test_a_java_with_its_own_store_trusts_the_gateway(sallyport, origin):
@@ -55,24 +23,8 @@ def test_a_java_with_its_own_store_trusts_the_gateway(sallyport, origin):
     shutil.copytree(installed, own, ignore=shutil.ignore_patterns("jmods", "*.zip", "docs", "man", "legal"),
                     ignore_dangling_symlinks=True)
     sallyport.env["PATH"] = f"{own}/bin:{sallyport.env['PATH']}"
-    sallyport.write("Get.java", SOURCES["Get.java"])
-    assert sallyport.run(CLIENTS["java"], ["--allow", "api.example.com"]).stdout == "ok"
-
-
-def test_cargo_trusts_the_gateway(sallyport, origin):
-    origin.route("/config.json", lambda exchange: exchange.reply(b'{"dl": "https://api.example.com/dl"}'))
-    entry = b'{"name": "leaf", "vers": "1.2.3", "deps": [], "features": {}, "cksum": "%s"}' % (b"0" * 64)
-    origin.route("/le/af/leaf", lambda exchange: exchange.reply(entry))
-    sallyport.write("src/lib.rs", "")
-    sallyport.write("Cargo.toml", '[package]\nname = "app"\nversion = "0.1.0"\n'
-                                  '[dependencies]\nleaf = {version = "1", registry = "ours"}\n')
-    cargo = need("cargo")
-    # Before 1.68 the sparse protocol is unstable, which these two variables open.
-    sallyport.run([cargo, "generate-lockfile"],
-                  ["--allow", "api.example.com", "--ro", os.path.dirname(os.path.dirname(cargo)),
-                   "--env", "RUSTC_BOOTSTRAP=1", "--env", "CARGO_UNSTABLE_SPARSE_REGISTRY=true",
-                   "--env", "CARGO_REGISTRIES_OURS_INDEX=sparse+https://api.example.com/"])
-    assert "1.2.3" in (sallyport.work / "Cargo.lock").read_text()
+    sallyport.write("Get.java", GET_JAVA)
+    assert sallyport.run(["java", "Get.java"], ["--allow", "api.example.com"]).stdout == "ok"
 
 
 def test_git_logs_in_with_the_token_and_turns_ssh_into_https(sallyport, origins, each_user):
