@@ -67,6 +67,10 @@ struct Http2Callbacks {
   }
 
   static int on_frame(nghttp2_session* session, const nghttp2_frame* frame, void* user) {
+    if (frame->hd.type == NGHTTP2_SETTINGS) {
+      owner(user).settled_ = true;
+      owner(user).has_settled_.notify();
+    }
     Http2Stream* stream = find(session, frame->hd.stream_id);
     if (stream == nullptr) return 0;
     stream->peer_ended_ = stream->peer_ended_ || ends_stream(*frame);
@@ -178,6 +182,7 @@ Http2Connection::~Http2Connection() {
 
 void Http2Connection::end() {
   over_ = true;
+  has_settled_.notify();
   for (Http2Stream& stream : streams_) {
     if (stream.id_ > 0 && !stream.closed_) nghttp2_session_set_stream_user_data(session_, stream.id_, nullptr);
     stream.connection_ = nullptr;
@@ -187,9 +192,14 @@ void Http2Connection::end() {
   streams_.clear();
 }
 
+Task<> Http2Connection::settled() {
+  if (!settled_ && !over_) co_await has_settled_.wait(net::Clock::now() + limits_.handshake_timeout);
+  co_return Done{};
+}
+
 bool Http2Connection::has_room() const {
   const std::size_t offered = nghttp2_session_get_remote_settings(session_, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-  return !over_ && !wants_http1_ && nghttp2_session_check_request_allowed(session_) != 0 &&
+  return settled_ && !over_ && !wants_http1_ && nghttp2_session_check_request_allowed(session_) != 0 &&
          stream_count_ < std::min(offered, limits_.http2_streams);
 }
 

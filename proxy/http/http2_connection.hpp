@@ -25,7 +25,9 @@ class Http2Connection {
 
   // Until the connection ends, or has had no stream for too long.
   Task<> run();
-  // Whether an origin would take one more stream.
+  // Ends when the peer's settings have come, or never will.
+  Task<> settled();
+  // Whether an origin would take one more stream. Before its settings that is not known.
   bool has_room() const;
   bool is_over() const { return over_; }
   // Whether the origin has said that it needs HTTP/1.1.
@@ -50,10 +52,10 @@ class Http2Connection {
   std::size_t stream_count_ = 0;
   std::unique_ptr<Http2Stream> opening_;              // A client's stream whose head is not whole yet.
   std::vector<std::unique_ptr<Http2Stream>> opened_;  // Those not yet given to `accept_`.
-  net::Signal has_output_;
+  net::Signal has_output_, has_settled_;
   net::Instant idle_since_, opening_since_;
   std::size_t stream_errors_ = 0;
-  bool over_ = false, used_ = false, wants_http1_ = false;
+  bool settled_ = false, over_ = false, used_ = false, wants_http1_ = false;
 };
 
 }  // namespace sallyport::http

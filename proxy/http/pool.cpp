@@ -9,6 +9,9 @@ namespace sallyport::http {
 namespace {
 
 constexpr std::size_t most_idle = 256;
+// For a connection that another request is making, before this one makes its own.
+constexpr int most_waits = 8;
+constexpr std::chrono::seconds longest_wait{1};
 
 }  // namespace
 
@@ -20,6 +23,21 @@ struct Pool::Shared {
 
   net::Dialled link;
   Http2Connection connection;
+};
+
+// Marks a connection as on its way, for as long as it lives.
+class Pool::Dialling {
+ public:
+  explicit Dialling(Known& known) : known_(known) { ++known_.dialling; }
+  Dialling(const Dialling&) = delete;
+  Dialling& operator=(const Dialling&) = delete;
+  ~Dialling() {
+    --known_.dialling;
+    known_.dialled.notify();
+  }
+
+ private:
+  Known& known_;
 };
 
 struct Pool::Need {
@@ -77,22 +95,20 @@ std::optional<Origin> Pool::reuse(const std::shared_ptr<Known>& known, const Nee
   return std::nullopt;
 }
 
-Task<> Pool::keep_running(std::shared_ptr<Shared> shared) {
-  co_await shared->connection.run();
+Task<> Pool::keep_running(std::shared_ptr<Known> known, std::shared_ptr<Shared> shared) {
+  net::Signal finished;
+  Task<> running = shared->connection.run();
+  running.start(finished);
+  {
+    const Dialling dialling(*known);
+    co_await shared->connection.settled();
+  }
+  if (!running.done()) co_await finished.wait();
   co_return Done{};
 }
 
 Task<Outcome<Origin>> Pool::connect(std::shared_ptr<Known> known, const Need& need) {
-  struct Dialling {
-    Known& known;
-    ~Dialling() {
-      --known.dialling;
-      known.dialled.notify();
-    }
-  };
-  ++known->dialling;
-  const Dialling dialling{*known};
-
+  const Dialling dialling(*known);
   auto link = co_await open_transport(need.route, limits_, !need.asks_parent);
   if (!link) co_return link.error();
   bool http2 = need.takes_http2;
@@ -107,7 +123,7 @@ Task<Outcome<Origin>> Pool::connect(std::shared_ptr<Known> known, const Need& ne
   }
   if (!http2) co_return lease(known, need, std::move(*link), false);
   const auto shared = known->shared.emplace_back(std::make_shared<Shared>(std::move(*link), limits_, budget_));
-  running_.spawn(keep_running(shared));
+  running_.spawn(keep_running(known, shared));
   co_return shared->new_stream();
 }
 
@@ -127,12 +143,13 @@ Task<Outcome<Origin>> Pool::open(const net::Route& route, const Host& host, cons
   const std::shared_ptr<Known> known = found->second;
 
   auto origin = reuse(known, need);
+  const net::Instant patience = origin ? net::never : net::Clock::now() + longest_wait;
   // A connection on its way may turn out to be HTTP/2, with room for this request too.
-  while (!origin && http2 && known->dialling > 0 && !known->speaks_only_http1) {
-    const std::size_t before = known->shared.size();
-    co_await known->dialled.wait();
+  for (int waits = 0; !origin && http2 && known->dialling > 0 && !known->speaks_only_http1 && waits < most_waits;
+       ++waits) {
+    const bool woken = co_await known->dialled.wait(patience);
     origin = reuse(known, need);
-    if (known->shared.size() <= before) break;
+    if (!woken) break;
   }
   if (origin) co_return std::move(*origin);
   auto connected = co_await connect(known, need);

@@ -43,12 +43,13 @@ class Pool {
     net::Signal dialled;
   };
   struct Need;
+  class Dialling;
   class Lease;
 
   std::optional<Origin> reuse(const std::shared_ptr<Known>& known, const Need& need);
   Task<Outcome<Origin>> connect(std::shared_ptr<Known> known, const Need& need);
   Origin lease(const std::shared_ptr<Known>& known, const Need& need, net::Dialled link, bool reused);
-  static Task<> keep_running(std::shared_ptr<Shared> shared);
+  static Task<> keep_running(std::shared_ptr<Known> known, std::shared_ptr<Shared> shared);
 
   net::Tls& tls_;
   const net::Limits& limits_;
