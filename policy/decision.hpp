@@ -27,6 +27,8 @@ struct Credential {
   // `inject`, split: the field is written as NAME: BEFORE secret AFTER. No name means no injection.
   std::string inject_name, inject_before, inject_after;
 
+  bool redact = true;  // Whether replies are searched for its secret.
+
   Type type = Type::fixed;
   // For `aws`, `secret` is the secret access key, and `env` holds the sandbox's key id.
   std::string key_id, session_token;       // References; the latter may be empty.

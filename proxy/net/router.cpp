@@ -18,10 +18,6 @@ bool is_this_machine(IpAddress address) {
   return static_cast<bool>(bind_udp({address, 0}));
 }
 
-bool is_at_or_below(const Host& host, const Host& domain) {
-  return host == domain || (!host.address() && host.text().ends_with("." + domain.text()));
-}
-
 }  // namespace
 
 bool Route::holds(Endpoint endpoint) const {
@@ -53,13 +49,7 @@ bool Router::is_own_listener(const std::vector<IpAddress>& addresses, std::uint1
 
 bool Router::goes_through_parent(const Host& host, const Result<Addresses>& found) const {
   const auto& parent = settings_.upstream.proxy;
-  if (!parent) return false;
-  const auto in_direct_network = [&](IpAddress address) {
-    return std::ranges::any_of(parent->direct_networks,
-                               [&](const IpNetwork& range) { return range.contains(address); });
-  };
-  if (found && std::ranges::all_of(**found, in_direct_network)) return false;
-  return std::ranges::none_of(parent->direct_names, [&](const Host& domain) { return is_at_or_below(host, domain); });
+  return parent && parent->carries(host, found ? std::span<const IpAddress>(**found) : std::span<const IpAddress>());
 }
 
 Task<Result<Route>> Router::route(Judge judge, policy::Decision& decision) {

@@ -1,34 +1,12 @@
-// How origins are reached: the `upstream` section of the configuration.
+// The `upstream` section's types, under the names that the network code uses.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "proxy/base/host.hpp"
+#include "proxy/base/upstream.hpp"
 
 namespace sallyport::net {
 
-struct ConnectTo {
-  Authority from, to;
-};
-
-struct ParentProxy {
-  Authority authority;   // `proxy: http://HOST[:PORT]`
-  std::string user;      // `proxy_user`
-  std::string password;  // `proxy_password`, a secret reference.
-  bool by_name = false;  // `proxy_by_name`: ask for the name even where its vetted address is known.
-  // `no_proxy`: reached directly. A name also covers the names below it.
-  std::vector<Host> direct_names;
-  std::vector<IpNetwork> direct_networks;
-};
-
-struct Upstream {
-  std::vector<Endpoint> resolvers;  // Empty for the system's.
-  std::vector<std::string> ca_files;
-  std::vector<IpNetwork> private_networks;
-  std::vector<ConnectTo> connect_to;
-  std::optional<ParentProxy> proxy;
-};
+using sallyport::ConnectTo;
+using sallyport::ParentProxy;
+using sallyport::Upstream;
 
 }  // namespace sallyport::net

@@ -1,31 +1,29 @@
 #include "proxy/outbound/http_client.hpp"
 
 #include <curl/curl.h>
-#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 
 #include "proxy/base/text.hpp"
+#include "proxy/base/wiping_memory.hpp"
+#include "proxy/outbound/route.hpp"
 
 namespace sallyport::outbound {
 namespace {
 
 constexpr int cancellation_poll_ms = 50;
 
-// A list for libcurl whose lines are wiped, since they hold logins.
 class Lines {
  public:
   Lines() = default;
   Lines(const Lines&) = delete;
   Lines& operator=(const Lines&) = delete;
-  ~Lines() {
-    for (curl_slist* line = first_; line != nullptr; line = line->next) {
-      OPENSSL_cleanse(line->data, std::strlen(line->data));
-    }
-    curl_slist_free_all(first_);
-  }
+  ~Lines() { curl_slist_free_all(first_); }
 
   void add(std::string line) {
     curl_slist* longer = curl_slist_append(first_, line.c_str());
@@ -68,15 +66,76 @@ std::string part_of(CURLU* url, CURLUPart part) {
   return text;
 }
 
-void set_tls(CURL* call, const Tls& tls) {
+CURLcode prepare_context(CURL* /*call*/, void* made, void* more_roots) {
+  auto* context = static_cast<SSL_CTX*>(made);
+  SSL_CTX_set_options(context, SSL_OP_CLEANSE_PLAINTEXT);
+  if (more_roots == nullptr) return CURLE_OK;
+  for (const std::string& file : *static_cast<const std::vector<std::string>*>(more_roots)) {
+    if (SSL_CTX_load_verify_file(context, file.c_str()) == 1) continue;
+    ERR_clear_error();
+    return CURLE_SSL_CACERT_BADFILE;
+  }
+  return CURLE_OK;
+}
+
+void set_tls(CURL* call, const Tls& tls, const Upstream& upstream) {
+  curl_easy_setopt(call, CURLOPT_SSL_CTX_FUNCTION, prepare_context);
   const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };
   if (!tls.ca_file.empty() || !tls.ca_folder.empty()) {
     curl_easy_setopt(call, CURLOPT_CAINFO, or_null(tls.ca_file));
     curl_easy_setopt(call, CURLOPT_CAPATH, or_null(tls.ca_folder));
+  } else {
+    curl_easy_setopt(call, CURLOPT_SSL_CTX_DATA, &upstream.ca_files);
   }
   curl_easy_setopt(call, CURLOPT_SSLCERT, or_null(tls.certificate_file));
   curl_easy_setopt(call, CURLOPT_SSLKEY, or_null(tls.key_file));
   curl_easy_setopt(call, CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
+}
+
+// The lists must outlive the call.
+Status set_route(CURL* call, const Route& route, bool redirected, const Network& network, Lines& routes, Lines& pins) {
+  const Authority& target = route.asked_of_parent ? *route.asked_of_parent : route.dialled;
+  if (redirected) routes.add(concat("::", target.text()));
+  std::string addresses;
+  for (const IpAddress address : route.addresses) {
+    addresses += concat(addresses.empty() ? "" : ",", Authority{Host(address), 0}.text());
+  }
+  if (!addresses.empty() && !route.dialled.host.address()) pins.add(concat(route.dialled.text(), ":", addresses));
+  curl_easy_setopt(call, CURLOPT_CONNECT_TO, routes.get());
+  curl_easy_setopt(call, CURLOPT_RESOLVE, pins.get());
+  if (!route.asked_of_parent) return Done{};
+  curl_easy_setopt(call, CURLOPT_PROXY, concat("http://", route.dialled.text()).c_str());
+  curl_easy_setopt(call, CURLOPT_NOPROXY, "");
+  const std::string& user = network.settings.proxy->user;
+  if (user.empty()) return Done{};
+  const auto password = network.parent_password();
+  if (!password) return Error{concat("upstream.proxy_password: ", password.error().message)};
+  std::string terminated(password->reveal());
+  curl_easy_setopt(call, CURLOPT_PROXYUSERNAME, user.c_str());
+  curl_easy_setopt(call, CURLOPT_PROXYPASSWORD, terminated.c_str());
+  wipe(terminated);
+  return Done{};
+}
+
+void set_message(CURL* call, const Request& request, Lines& headers) {
+  if (request.method != "GET") {
+    headers.add("Expect:");
+    curl_easy_setopt(call, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+    curl_easy_setopt(call, CURLOPT_POSTFIELDS, request.body.empty() ? "" : std::to_address(request.body.begin()));
+    curl_easy_setopt(call, CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  }
+  curl_easy_setopt(call, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(call, CURLOPT_USERAGENT, "sallyport");
+}
+
+void read_head(CURL* call, Response& response) {
+  char* location = nullptr;
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(call, CURLINFO_RESPONSE_CODE, &response.status);
+  curl_easy_getinfo(call, CURLINFO_REDIRECT_URL, &location);
+  curl_easy_getinfo(call, CURLINFO_RETRY_AFTER, &seconds);
+  if (location != nullptr) response.location = location;
+  response.retry_after = std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
 }
 
 // curl_easy_perform would notice a cancellation only once a second.
@@ -96,11 +155,13 @@ CURLcode perform(CURL* call, const std::atomic<bool>* cancelled) {
 
 }  // namespace
 
-Result<Response> get(const Request& request) {
-  static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
+Result<Response> call(const Request& request) {
+  // libcurl copies logins and replies into memory of its own.
+  static const CURLcode initialised =
+      curl_global_init_mem(CURL_GLOBAL_DEFAULT, std::malloc, wiping_free, wiping_realloc, strdup, std::calloc);
   if (initialised != CURLE_OK) return Error{curl_easy_strerror(initialised)};
 
-  Lines headers, routes;
+  Lines headers, routes, pins;
   for (const auto& [name, value] : request.headers) {
     if (std::ranges::any_of(value, is_control)) return Error{concat(name, " would hold a control character")};
     headers.add(concat(name, ": ", value));
@@ -109,8 +170,15 @@ Result<Response> get(const Request& request) {
   if (curl_url_set(url.get(), CURLUPART_URL, request.url.c_str(), CURLU_DISALLOW_USER) != CURLUE_OK) {
     return Error{"its address is not a URL such as https://host:port"};
   }
+  const auto server =
+      Authority::parse(concat(part_of(url.get(), CURLUPART_HOST), ":", part_of(url.get(), CURLUPART_PORT)), 0);
+  if (!server) return server.error();
+  const Network direct;
+  const Network& network = request.upstream != nullptr ? *request.upstream : direct;
+  const Patience patience{std::chrono::steady_clock::now() + request.timeout, request.cancelled};
+  const auto route = find_route(*server, network.settings, request.opened, patience);
+  if (!route) return route.error();
   if (!request.tls.server_name.empty()) {
-    routes.add(concat("::", part_of(url.get(), CURLUPART_HOST), ":", part_of(url.get(), CURLUPART_PORT)));
     if (curl_url_set(url.get(), CURLUPART_HOST, request.tls.server_name.c_str(), 0) != CURLUE_OK) {
       return Error{"its TLS server name is not a host name"};
     }
@@ -125,22 +193,24 @@ Result<Response> get(const Request& request) {
     return Error{"cannot set up libcurl"};
   }
   curl_easy_setopt(call, CURLOPT_CURLU, url.get());
-  curl_easy_setopt(call, CURLOPT_CONNECT_TO, routes.get());
-  curl_easy_setopt(call, CURLOPT_HTTPHEADER, headers.get());
-  curl_easy_setopt(call, CURLOPT_USERAGENT, "sallyport");
+  // Through a parent, naming the target would turn a plain request into a CONNECT.
+  const bool redirected = route->asked_of_parent != *server || !request.tls.server_name.empty();
+  if (const Status set = set_route(call, *route, redirected, network, routes, pins); !set) return set.error();
+  set_message(call, request, headers);
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(patience.deadline - std::chrono::steady_clock::now());
   curl_easy_setopt(call, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(call, CURLOPT_QUICK_EXIT, 1L);  // Or a time-out would still wait for a stuck DNS look-up.
-  curl_easy_setopt(call, CURLOPT_TIMEOUT_MS, static_cast<long>(request.timeout.count()));
+  curl_easy_setopt(call, CURLOPT_TIMEOUT_MS, std::max<long>(left.count(), 1));
   curl_easy_setopt(call, CURLOPT_ERRORBUFFER, detail.data());
   curl_easy_setopt(call, CURLOPT_WRITEFUNCTION, receive);
   curl_easy_setopt(call, CURLOPT_WRITEDATA, &body);
-  set_tls(call, request.tls);
+  set_tls(call, request.tls, network.settings);
 
   const CURLcode code = perform(call, request.cancelled);
   Response response{.body = Secret::take(body.bytes)};
   if (body.too_large) return Error{concat("its reply is larger than ", std::to_string(body.limit), " bytes")};
   if (code != CURLE_OK) return Error{printable(detail[0] != '\0' ? detail.c_str() : curl_easy_strerror(code))};
-  curl_easy_getinfo(call, CURLINFO_RESPONSE_CODE, &response.status);
+  read_head(call, response);
   return response;
 }
 

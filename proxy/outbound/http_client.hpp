@@ -3,11 +3,13 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "proxy/base/result.hpp"
 #include "proxy/base/secret.hpp"
+#include "proxy/base/upstream.hpp"
 
 namespace sallyport::outbound {
 
@@ -17,25 +19,38 @@ struct Tls {
   std::string server_name;  // Verified in place of the URL's host.
 };
 
+// The `upstream` section, for calls to honour.
+struct Network {
+  Upstream settings;
+  std::function<Result<Secret>()> parent_password;
+};
+
 struct Header {
   std::string_view name, value;
 };
 
 struct Request {
-  std::string url;  // From the operator: it does not pass the address guard.
+  std::string url;
   std::vector<Header> headers;
   Tls tls;
   std::chrono::milliseconds timeout{5000};  // For the whole call.
   std::size_t max_response_bytes = 2 << 20;
   const std::atomic<bool>* cancelled = nullptr;
+  std::string method = "GET";
+  std::string_view body;
+  const Network* upstream = nullptr;
+  // For a URL from a policy, which must pass the address guard: the non-public ranges that the policy opens.
+  const std::vector<IpNetwork>* opened = nullptr;
 };
 
 struct Response {
   long status = 0;
   Secret body;
+  std::string location;                 // Of a redirect, made absolute.
+  std::chrono::seconds retry_after{0};  // 0 if the reply has none.
 };
 
 // HTTP or HTTPS, always verified. It follows no redirect and uses no proxy from the environment.
-Result<Response> get(const Request& request);
+Result<Response> call(const Request& request);
 
 }  // namespace sallyport::outbound

@@ -234,7 +234,7 @@ class Reader {
 }  // namespace
 
 vault::Settings Config::secret_settings() const {
-  vault::Settings settings{state_dir, vault, {ca_key, vault.token}};
+  vault::Settings settings{state_dir, vault, {ca_key, vault.token}, upstream};
   if (upstream.proxy) settings.own_references.push_back(upstream.proxy->password);
   std::erase(settings.own_references, "");
   return settings;

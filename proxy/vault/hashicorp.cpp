@@ -88,7 +88,7 @@ class Client {
     if (address_.empty()) return Error{"Vault has no address: set VAULT_ADDR or vault.address"};
     request_.url = address_ + "/v1";
     while (!path.empty()) request_.url += "/" + percent_encode(take_until(path, '/'));
-    auto response = outbound::get(request_);
+    auto response = outbound::call(request_);
     if (!response) return Error{"cannot ask Vault: " + response.error().message};
     if (response->status != 200) return refusal(response->status, token_);
     return std::move(response->body);

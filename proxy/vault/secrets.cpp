@@ -61,6 +61,10 @@ struct Secrets::State {
 
   const Settings settings;
   const OwnSecrets own;
+  const outbound::Network network{settings.upstream, [this]() -> Result<Secret> {
+                                    return read(*SecretRef::parse(settings.upstream.proxy->password), Asker::gateway);
+                                  }};
+  std::atomic<std::uint64_t> succeeded = 0, failed = 0;
   std::atomic<bool> stopping = false;
   std::mutex mutex;
   std::unordered_map<std::string, Slot> slots;
@@ -120,6 +124,7 @@ void Secrets::State::refresh(const std::string& key, const SecretRef& reference,
   } catch (const std::exception& failure) {
     secret = Error{failure.what()};
   }
+  ++(secret ? succeeded : failed);
   const bool from_vault = reference.source == Source::vault;
   Clock::time_point stale_at = Clock::now();
   if (secret) stale_at += from_vault ? vault_lifetime : local_lifetime;
@@ -147,6 +152,14 @@ Secrets::Secrets(Settings settings) : state_(std::make_unique<State>(std::move(s
 
 Secrets::~Secrets() {
   state_->stopping = true;
+}
+
+const outbound::Network* Secrets::upstream() const {
+  return &state_->network;
+}
+
+FetchCounts Secrets::fetch_counts() const {
+  return {state_->succeeded, state_->failed};
 }
 
 Status Secrets::permit(const std::string& reference) const {

@@ -9,6 +9,7 @@
 
 #include "proxy/base/result.hpp"
 #include "proxy/base/secret.hpp"
+#include "proxy/outbound/http_client.hpp"
 
 namespace sallyport::vault {
 
@@ -24,6 +25,12 @@ struct Settings {
   std::string state_dir;
   VaultSettings vault;
   std::vector<std::string> own_references;  // The gateway's own secrets, which no policy may name.
+  Upstream upstream;
+};
+
+// Reads of a policy's secrets from their sources.
+struct FetchCounts {
+  std::uint64_t succeeded = 0, failed = 0;
 };
 
 struct CachedSecret {
@@ -44,6 +51,10 @@ class Secrets {
   Result<Secret> read(const std::string& reference);
   // For a policy's secrets. It never blocks: `done` runs on another thread, or at once.
   void fetch(const std::string& reference, std::function<void(Result<CachedSecret>)> done);
+
+  // For outbound::Request. It lasts as long as this object.
+  const outbound::Network* upstream() const;
+  FetchCounts fetch_counts() const;
 
  private:
   struct State;

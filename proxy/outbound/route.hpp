@@ -1,0 +1,22 @@
+// Chooses the way for one of the gateway's own calls, as the `upstream` section has it.
+#pragma once
+
+#include "proxy/base/upstream.hpp"
+#include "proxy/outbound/look_up.hpp"
+
+namespace sallyport::outbound {
+
+struct Route {
+  Authority dialled;                 // The server, or the parent proxy.
+  std::vector<IpAddress> addresses;  // Of `dialled`. Empty where the system may resolve it.
+  std::optional<Authority> asked_of_parent;
+};
+
+// The address guard: public, or in one of the ranges.
+bool is_admitted(IpAddress address, std::span<const IpNetwork> opened, const Upstream& upstream);
+
+// With `opened`, every address of `server` must pass the address guard, and the route leads only to those.
+Result<Route> find_route(const Authority& server, const Upstream& upstream, const std::vector<IpNetwork>* opened,
+                         const Patience& patience);
+
+}  // namespace sallyport::outbound
