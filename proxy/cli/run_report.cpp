@@ -53,6 +53,12 @@ std::string advice_for(const audit::Event& event) {
 
 void RefusalReport::note(const audit::Event& event) {
   const bool is_name = event.kind == audit::Kind::dns;
+  if (event.reason == Reason::none && !event.credential.empty()) {
+    // git and others send their token only after a challenge, which is then nothing to report.
+    const std::string challenge = concat("refused ", subject_of(event), " (", name_of(Reason::missing_token), ")");
+    const std::lock_guard lock(mutex_);
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.line == challenge; });
+  }
   if (event.reason == Reason::none || event.reason == Reason::aborted || (is_name && event.host.ends_with(".arpa"))) {
     return;
   }

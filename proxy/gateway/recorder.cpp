@@ -15,7 +15,7 @@ void Recorder::write(audit::Event event, bool as_intent) {
     writer_->intend(event);
   } else {
     writer_->record(event);
-    if (event.reason != Reason::none && services_.observer) services_.observer(event);
+    if (services_.observer) services_.observer(event);
   }
   flush_soon();
 }

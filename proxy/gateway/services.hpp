@@ -22,7 +22,7 @@ struct Services {
   std::unique_ptr<audit::Journal> journal;
   std::unique_ptr<vault::Secrets> secrets;
   session::Store sessions;
-  std::function<void(const audit::Event&)> observer;  // Sees each event that has a reason.
+  std::function<void(const audit::Event&)> observer;
 
   std::atomic<std::size_t> connections{0};
   std::atomic<bool> draining{false};

@@ -48,7 +48,7 @@ struct SandboxListeners {
 // For one thread at a time.
 class Runtime {
  public:
-  // Called on a worker for each event that is denied, observed or failed. It must not block.
+  // Called on a worker for each event of the traffic. It must not block.
   using Observer = std::function<void(const audit::Event&)>;
   struct State;
 
