@@ -28,6 +28,13 @@ class Tokens {
   virtual ~Tokens() = default;
   // The name of the credential that `text` is the token of; empty if it is not a token of this session.
   virtual std::string_view credential_of(std::string_view text) const = 0;
+
+  struct Handed {
+    std::string credential;  // The one that was spent to get it; empty for none.
+    bool for_request = false;
+  };
+  // If `text` stands for a credential that a service has handed out to this session.
+  virtual std::optional<Handed> handed(std::string_view /*text*/, const Request& /*request*/) const { return {}; }
 };
 
 struct NameVerdict {

@@ -13,7 +13,7 @@ struct Row {
 
 constexpr std::string_view denied = "http_request_denied";
 
-constexpr std::array<Row, static_cast<std::size_t>(Reason::aborted) + 1> rows{{
+constexpr std::array<Row, static_cast<std::size_t>(last_reason) + 1> rows{{
     {"", 200, ""},
     {"host_not_allowed", 403, denied},
     {"path_not_allowed", 403, denied},
@@ -34,6 +34,7 @@ constexpr std::array<Row, static_cast<std::size_t>(Reason::aborted) + 1> rows{{
     {"secret_unavailable", 503, "proxy_internal_error"},
     {"audit_unavailable", 503, "proxy_internal_error"},
     {"aborted", 502, "connection_terminated"},
+    {"secret_redacted", 502, "http_protocol_error"},
 }};
 
 const Row& row(Reason reason) {

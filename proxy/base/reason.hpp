@@ -28,8 +28,10 @@ enum class Reason : std::uint8_t {
   upstream_failed,
   secret_unavailable,
   audit_unavailable,
-  aborted,  // An allowed exchange that did not run to its end. Only events carry it.
+  aborted,          // An allowed exchange that did not run to its end. Only events carry it.
+  secret_redacted,  // A reply held a secret, which the sandbox did not get. Only events carry it.
 };
+constexpr Reason last_reason = Reason::secret_redacted;
 
 // Empty for `none`.
 std::string_view name_of(Reason reason);

@@ -1,5 +1,8 @@
 #include "proxy/session/session.hpp"
 
+#include <algorithm>
+
+#include "proxy/base/text.hpp"
 #include "proxy/session/token.hpp"
 
 namespace sallyport::session {
@@ -31,6 +34,18 @@ std::string_view Session::credential_of(std::string_view text) const {
     if (known == hash) return credential;
   }
   return {};
+}
+
+std::optional<policy::Tokens::Handed> Session::handed(std::string_view text, const policy::Request& request) const {
+  const auto found = handed_out_.find(text);
+  if (!found) return std::nullopt;
+  const auto covers = [&](const Destination& destination) { return destination.covers(request); };
+  return Handed{found->credential, std::ranges::any_of(found->destinations, covers)};
+}
+
+std::string Session::signing_key(std::string_view token) const {
+  constexpr std::size_t usual_size = 40;
+  return hex_encode(view_of(hmac_sha256(view_of(password_hash_), token))).substr(0, usual_size);
 }
 
 bool Session::has_password(std::string_view password) const {

@@ -7,6 +7,7 @@
 
 #include "policy/policy.hpp"
 #include "proxy/base/crypto.hpp"
+#include "proxy/session/handed_out.hpp"
 #include "proxy/session/names.hpp"
 #include "proxy/session/usage.hpp"
 
@@ -40,7 +41,10 @@ class Session final : public policy::Tokens {
   void end() { ended_ = true; }
 
   std::string_view credential_of(std::string_view text) const override;
+  std::optional<Handed> handed(std::string_view text, const policy::Request& request) const override;
   bool has_password(std::string_view password) const;
+  // The worthless secret key that goes with a token, for a credential that signs. It is derived, and never kept.
+  std::string signing_key(std::string_view token) const;
 
   // `binding` takes a lock, so a worker keeps its own copy until `generation` changes.
   std::shared_ptr<const policy::Binding> binding() const;
@@ -48,6 +52,7 @@ class Session final : public policy::Tokens {
   void rebind(std::shared_ptr<const policy::Binding> binding);
 
   Names& names() { return names_; }
+  HandedOut& handed_out() { return handed_out_; }
   Usage& usage() { return usage_; }
 
  private:
@@ -63,6 +68,7 @@ class Session final : public policy::Tokens {
   std::atomic<std::uint64_t> generation_{1};
 
   Names names_;
+  HandedOut handed_out_;
   Usage usage_;
 };
 

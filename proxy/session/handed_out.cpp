@@ -1,0 +1,57 @@
+#include "proxy/session/handed_out.hpp"
+
+#include "proxy/base/text.hpp"
+#include "proxy/session/token.hpp"
+
+namespace sallyport::session {
+namespace {
+
+std::size_t size_of(const HandedSecret& handed) {
+  std::size_t size = handed.secret.reveal().size();
+  for (const Destination& destination : handed.destinations) size += sizeof destination + destination.path.size();
+  return size;
+}
+
+}  // namespace
+
+std::optional<Destination> Destination::parse(std::string_view url) {
+  const bool plain = istarts_with(url, "http://");
+  if (!plain && !istarts_with(url, "https://")) return std::nullopt;
+  const auto scheme = plain ? policy::Scheme::http : policy::Scheme::https;
+  url = url.substr(0, url.find_first_of("?#")).substr(url.find("//") + 2);
+  const std::size_t slash = std::min(url.find('/'), url.size());
+  auto authority = Authority::parse(url.substr(0, slash), default_port(scheme));
+  if (!authority) return std::nullopt;
+  url.remove_prefix(slash);
+  if (url.ends_with('/')) url.remove_suffix(1);
+  return Destination{scheme, std::move(*authority), std::string(url)};
+}
+
+bool Destination::covers(const policy::Request& request) const {
+  if (request.scheme != scheme || request.authority != authority || !request.target.starts_with(path)) return false;
+  const std::string_view rest = request.target.substr(path.size());
+  return rest.empty() || rest.front() == '/' || rest.front() == '?';
+}
+
+std::string HandedOut::keep(HandedSecret secret) {
+  std::string token = new_token("");
+  const auto kept = std::make_shared<const HandedSecret>(std::move(secret));
+  const std::lock_guard lock(mutex_);
+  by_age_.push_back(by_hash_.emplace(sha256(token), kept).first);
+  bytes_ += size_of(*kept);
+  for (; by_age_.size() > most_secrets || bytes_ > most_bytes; by_age_.pop_front()) {
+    bytes_ -= size_of(*by_age_.front()->second);
+    by_hash_.erase(by_age_.front());
+  }
+  return token;
+}
+
+std::shared_ptr<const HandedSecret> HandedOut::find(std::string_view token) const {
+  if (!has_token_shape(token)) return nullptr;
+  const Digest hash = sha256(token);
+  const std::lock_guard lock(mutex_);
+  const auto found = by_hash_.find(hash);
+  return found != by_hash_.end() ? found->second : nullptr;
+}
+
+}  // namespace sallyport::session
