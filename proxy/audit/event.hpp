@@ -13,7 +13,7 @@
 namespace sallyport::audit {
 
 // The journal stores these numbers, so new values go at the end.
-enum class Kind : std::uint8_t { http, dns, stream, session, policy, journal };
+enum class Kind : std::uint8_t { http, dns, stream, session, policy, journal, control };
 enum class Action : std::uint8_t { allowed = 1, denied = 2, observed = 3 };
 
 // Unique across processes and restarts.
@@ -47,8 +47,8 @@ struct Event {
   std::uint16_t port = 0;
   std::string_view method;  // For a session: created, revoked, expired or ended. For a policy: loaded or rejected.
   std::string_view path;
-  std::string_view http_version;  // 1.0, 1.1 or 2.
-  std::string_view rule, account, credential;
+  std::string_view http_version;               // 1.0, 1.1 or 2.
+  std::string_view rule, account, credential;  // For a control call, `account` is the caller's user id.
   std::string_view foreign_fingerprint;
 
   // Known only at the end: an intent leaves them out.

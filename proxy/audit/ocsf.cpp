@@ -1,9 +1,6 @@
 #include "proxy/audit/ocsf.hpp"
 
 #include <array>
-#include <boost/json/monotonic_resource.hpp>
-#include <boost/json/serialize.hpp>
-#include <boost/json/value.hpp>
 
 #include "proxy/audit/wording.hpp"
 #include "proxy/base/text.hpp"
@@ -11,46 +8,27 @@
 namespace sallyport::audit {
 namespace {
 
-namespace json = boost::json;
-using Path = std::initializer_list<std::string_view>;
-
 constexpr int other_activity = 99;
 
-// Makes objects only on the way to a value, so that none is left empty.
-class Fields {
- public:
-  json::value& at(Path path) {
-    json::value* value = &root_;
-    for (const std::string_view name : path) {
-      value = &(value->is_object() ? value->get_object() : value->emplace_object())[name];
-    }
-    return *value;
-  }
-  void text(Path path, std::string_view value) {
-    if (!value.empty()) at(path) = safe_text(value);
-  }
-  void number(Path path, std::uint64_t value) {
-    if (value != 0) at(path) = value;
-  }
-  // OCSF pairs each enumerated NAME_id with its caption in NAME.
-  void choice(std::string_view name, int id, std::string_view caption) {
-    at({concat(name, "_id")}) = id;
-    text({name}, caption);
-  }
-  std::string serialize() const { return json::serialize(root_); }
-
- private:
-  json::monotonic_resource memory_{8192};
-  json::value root_ = json::value(json::storage_ptr(&memory_));
+// OCSF pairs each enumerated NAME_id with its caption in NAME.
+struct Enumerated {
+  std::string_view id, caption;
 };
+constexpr Enumerated rcode{"rcode_id", "rcode"}, severity{"severity_id", "severity"}, action{"action_id", "action"},
+    disposition{"disposition_id", "disposition"}, status{"status_id", "status"};
+
+void choose(Fields& out, const Enumerated& field, int id, std::string_view caption) {
+  out.integer({field.id}, id);
+  out.text({field.caption}, caption);
+}
 
 void classify(Fields& out, int class_uid, std::string_view class_name, int activity, std::string_view activity_name) {
-  out.at({"category_uid"}) = class_uid / 1000;
-  out.at({"class_uid"}) = class_uid;
+  out.integer({"category_uid"}, class_uid / 1000);
+  out.integer({"class_uid"}, class_uid);
   out.text({"class_name"}, class_name);
-  out.at({"activity_id"}) = activity;
+  out.integer({"activity_id"}, activity);
   out.text({"activity_name"}, activity_name);
-  out.at({"type_uid"}) = class_uid * 100 + activity;
+  out.integer({"type_uid"}, std::int64_t{class_uid} * 100 + activity);
 }
 
 void add_endpoints(Fields& out, const Event& event) {
@@ -64,8 +42,8 @@ void add_endpoints(Fields& out, const Event& event) {
   out.text({"dst_endpoint", "hostname"}, event.host);
   if (event.address) out.text({"dst_endpoint", "ip"}, event.address->text());
   if (event.address || !event.host.empty()) out.number({"dst_endpoint", "port"}, event.port);
-  out.at({"traffic", "bytes_out"}) = event.bytes_out;
-  out.at({"traffic", "bytes_in"}) = event.bytes_in;
+  out.integer({"traffic", "bytes_out"}, static_cast<std::int64_t>(event.bytes_out));
+  out.integer({"traffic", "bytes_in"}, static_cast<std::int64_t>(event.bytes_in));
 }
 
 void add_http(Fields& out, const Event& event) {
@@ -73,7 +51,7 @@ void add_http(Fields& out, const Event& event) {
                                                         "Options", "Post",    "Put",    "Trace", "Patch"};
   int activity = event.method.empty() ? 0 : other_activity;
   for (int id = 1; id < std::ssize(activities); ++id) {
-    if (event.method == upper(activities.at(id))) activity = id;
+    if (iequals(event.method, activities.at(id)) && event.method == upper(event.method)) activity = id;
   }
   const bool other = activity == other_activity;
   classify(out, 4002, "HTTP Activity", activity, other ? event.method : activities.at(activity));
@@ -101,12 +79,12 @@ void add_dns(Fields& out, const Event& event) {
     out.text({"query", "type"}, dns_type_name(event.dns_type));
   }
   if (event.status < rcodes.size()) {
-    out.choice("rcode", event.status, rcodes.at(event.status));
+    choose(out, rcode, event.status, rcodes.at(event.status));
   } else {
-    out.choice("rcode", other_activity, std::to_string(event.status));
+    choose(out, rcode, other_activity, std::to_string(event.status));
   }
   if (event.address) {
-    out.at({"answers"}).emplace_array().push_back(json::object{{"rdata", event.address->text()}});
+    out.raw({"answers"}, concat(R"([{"rdata":")", event.address->text(), R"("}])"));
   }
 }
 
@@ -118,33 +96,41 @@ void add_stream(Fields& out, const Event& event, bool failed) {
   out.text({"app_protocol_name"}, event.scheme);
 }
 
-void add_severity(Fields& out, Reason reason) {
-  if (reason == Reason::token_misuse) {
-    out.at({"is_alert"}) = true;
-    return out.choice("severity", 4, "High");
-  }
-  if (reason == Reason::foreign_credential) return out.choice("severity", 3, "Medium");
-  if (reason != Reason::none) return out.choice("severity", 2, "Low");
-  out.choice("severity", 1, "Informational");
+void add_control(Fields& out, const Event& event) {
+  out.text({"unmapped", "method"}, event.method);
+  out.text({"unmapped", "path"}, event.path);
+  out.text({"actor", "user", "uid"}, event.account);
+  out.text({"status_code"}, std::to_string(event.status));
+}
+
+void add_severity(Fields& out, Severity level) {
+  if (level == Severity::high) out.raw({"is_alert"}, "true");
+  choose(out, severity, static_cast<int>(level),
+         level == Severity::high  ? "High"
+         : level == Severity::low ? "Low"
+                                  : "Informational");
 }
 
 void add_verdict(Fields& out, const Event& event, bool failed) {
   if (event.action == Action::denied) {
-    out.choice("action", 2, "Denied");
-    out.choice("disposition", 2, "Blocked");
+    choose(out, action, 2, "Denied");
+    choose(out, disposition, 2, "Blocked");
   } else if (event.action == Action::observed) {
-    out.choice("action", 3, "Observed");
-    out.choice("disposition", 17, "Logged");
+    choose(out, action, 3, "Observed");
+    choose(out, disposition, 17, "Logged");
+  } else if (event.reason == Reason::secret_redacted) {
+    choose(out, action, 4, "Modified");
+    choose(out, disposition, 19, "Alert");
   } else {
-    out.choice("action", 1, "Allowed");
-    out.choice("disposition", failed ? 27 : 1, failed ? "Error" : "Allowed");
+    choose(out, action, 1, "Allowed");
+    choose(out, disposition, failed ? 27 : 1, failed ? "Error" : "Allowed");
   }
-  out.choice("status", failed ? 2 : 1, failed ? "Failure" : "Success");
+  choose(out, status, failed ? 2 : 1, failed ? "Failure" : "Success");
   out.text({"status_detail"}, name_of(event.reason));
-  add_severity(out, event.reason);
+  add_severity(out, severity_of(event));
   out.text({"message"}, event.message);
   out.text({"firewall_rule", "uid"}, event.rule);
-  out.text({"unmapped", "account"}, event.account);
+  if (event.kind != Kind::control) out.text({"unmapped", "account"}, event.account);
   out.text({"unmapped", "credential"}, event.credential);
   out.text({"unmapped", "foreign_fingerprint"}, event.foreign_fingerprint);
 }
@@ -154,36 +140,60 @@ void add_session(Fields& out, const SessionFacts& session) {
   out.text({"metadata", "tenant_uid"}, session.tenant);
   out.text({"policy", "name"}, session.policy);
   out.text({"policy", "uid"}, session.policy_hash);
-  for (const auto& [name, value] : session.labels) out.at({"unmapped", "labels", safe_text(name)}) = safe_text(value);
-  for (const auto& [name, value] : session.params) out.at({"unmapped", "params", safe_text(name)}) = safe_text(value);
+  out.pairs({"unmapped", "labels"}, session.labels);
+  out.pairs({"unmapped", "params"}, session.params);
 }
 
 }  // namespace
 
-std::string to_ocsf(const Event& event, std::int64_t logged_ms) {
-  const bool failed =
-      event.action == Action::denied || (event.action != Action::observed && event.reason != Reason::none);
-  Fields out;
-  out.at({"time"}) = event.time_ms;
+Severity severity_of(const Event& event) {
+  if (event.reason == Reason::token_misuse || event.reason == Reason::foreign_credential ||
+      event.reason == Reason::secret_redacted) {
+    return Severity::high;
+  }
+  return event.reason == Reason::none ? Severity::informational : Severity::low;
+}
+
+void add_ocsf(Fields& out, const Event& event, std::int64_t logged_ms) {
+  const bool cut_short = event.reason != Reason::none && event.reason != Reason::secret_redacted;
+  const bool failed = event.action == Action::denied || (event.action != Action::observed && cut_short) ||
+                      (event.kind == Kind::control && event.status >= 400);
+  out.integer({"time"}, event.time_ms);
   if (event.kind == Kind::http) add_http(out, event);
   if (event.kind == Kind::dns) add_dns(out, event);
   if (event.kind == Kind::stream) add_stream(out, event, failed);
+  if (event.kind == Kind::control) add_control(out, event);
   if (event.is_traffic()) {
     add_endpoints(out, event);
-    out.at({"duration"}) = event.duration_ms;
+    out.integer({"duration"}, static_cast<std::int64_t>(event.duration_ms));
   } else {
     classify(out, 0, "Base Event", other_activity, activity_of(event));
   }
-  if (event.count != 1 || event.kind == Kind::journal) out.at({"count"}) = event.count;
+  if (event.count != 1 || event.kind == Kind::journal) out.integer({"count"}, static_cast<std::int64_t>(event.count));
   add_verdict(out, event, failed);
   if (event.session != nullptr) add_session(out, *event.session);
-  out.text({"metadata", "uid"}, event.id.text());
   out.text({"metadata", "version"}, "1.8.0");
-  out.at({"metadata", "logged_time"}) = logged_ms;
-  out.at({"metadata", "profiles"}) = json::array{"host", "security_control"};
+  out.integer({"metadata", "logged_time"}, logged_ms);
+  out.raw({"metadata", "profiles"}, R"(["host","security_control"])");
   out.text({"metadata", "product", "name"}, "Sallyport");
   out.text({"metadata", "product", "vendor_name"}, "Sallyport");
-  return out.serialize();
+}
+
+std::string to_ocsf(const Event& event, std::int64_t logged_ms, std::size_t largest) {
+  constexpr std::size_t usual_size = 1536;
+  thread_local Fields out;
+  std::string line;
+  line.reserve(usual_size);
+  for (const std::size_t longest_text : std::array<std::size_t, 5>{SIZE_MAX, 16384, 1024, 256, 64}) {
+    out.reset(longest_text);
+    add_ocsf(out, event, logged_ms);
+    out.text({"metadata", "uid"}, event.id.text());
+    if (longest_text != SIZE_MAX) out.raw({"metadata", "is_truncated"}, "true");
+    line.clear();
+    out.append_to(line);
+    if (line.size() <= largest) break;
+  }
+  return line;
 }
 
 }  // namespace sallyport::audit

@@ -33,6 +33,7 @@ std::string what_happened(const Event& event) {
     return concat(event.method.empty() ? "request" : event.method, " ",
                   event.host.empty() ? event.path : url_of(event));
   }
+  if (event.kind == Kind::control) return concat("control ", event.method, " ", event.path);
   return concat(activity_of(event), " ", event.session == nullptr ? "" : event.session->policy);
 }
 
@@ -92,6 +93,7 @@ std::string dns_type_name(std::uint16_t type) {
 
 std::string activity_of(const Event& event) {
   if (event.kind == Kind::session) return concat("session ", event.method);
+  if (event.kind == Kind::control) return "control call";
   if (event.kind == Kind::policy) return concat("policy ", event.method);
   return concat(event.kind == Kind::journal ? "journal " : "event ", event.method);
 }
@@ -110,10 +112,11 @@ std::string table_row(const Event& event) {
   }
   if (event.count > 1) notes += concat("count=", std::to_string(event.count), " ");
   if (event.reason != Reason::none) notes += "id=" + event.id.text();
-  return row_of({format_time(event.time_ms, true), event.session == nullptr ? "" : std::string_view(event.session->id),
-                 action, event.kind == Kind::http && event.status != 0 ? std::to_string(event.status) : "",
-                 name_of(event.reason), what_happened(event)},
-                notes);
+  return row_of(
+      {format_time(event.time_ms, true), event.session == nullptr ? "" : std::string_view(event.session->id), action,
+       event.kind != Kind::dns && event.kind != Kind::stream && event.status != 0 ? std::to_string(event.status) : "",
+       name_of(event.reason), what_happened(event)},
+      notes);
 }
 
 }  // namespace sallyport::audit
