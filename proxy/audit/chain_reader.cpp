@@ -1,21 +1,11 @@
 #include "proxy/audit/chain_reader.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 
-#include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/stored.hpp"
 
 namespace sallyport::audit {
 namespace {
-
-bool has_no_writer(const std::string& folder) {
-  const UniqueFd held(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  return !held || flock(held.get(), LOCK_SH | LOCK_NB) == 0;
-}
 
 Event as_aborted(Event event) {
   event.reason = Reason::aborted;
@@ -36,14 +26,39 @@ SegmentReader ChainReader::reader_of(std::uint32_t number) {
   return {reading_.layout.segment_file(chain_, number), sealer_ ? &*sealer_ : nullptr, reading_.on_fault};
 }
 
-Status ChainReader::begin_pass() {
+void ChainReader::resume(Position position, std::string_view open_intents) {
+  resume_at_ = position;
+  segment_number_ = std::max<std::uint32_t>(position.segment, 1) - 1;
+  while (const auto record = take_record(open_intents)) take_in(record->type, record->fields, {});
+  for (auto& [number, intent] : intents_) intent.logged_ms = decode_event(intent.fields)->event.time_ms;
+}
+
+Position ChainReader::position() const {
+  return segment_ ? std::max(resume_at_, {segment_number_, segment_->offset()}) : resume_at_;
+}
+
+std::string ChainReader::open_intents() const {
+  std::string records;
+  for (const auto& [number, intent] : intents_) {
+    Event event = decode_event(intent.fields)->event;
+    event.session = intent.session.get();
+    if (intent.session) append_session(records, *intent.session);
+    append_event(records, RecordType::intent, event);
+  }
+  return records;
+}
+
+Status ChainReader::begin_pass(std::uint32_t first_segment) {
+  if (segment_number_ < first_segment) {
+    segment_.reset();
+    segment_number_ = first_segment - 1;
+  }
   // Asked before anything is read, or an outcome written in between would be missed.
-  const std::string folder = reading_.layout.chain_folder(chain_);
-  ended_ = has_no_writer(folder);
+  ended_ = !reading_.layout.has_writer(chain_);
   // A live chain may have entered the index since we read that.
   stray_ = stray_ && ended_;
   if (!sealer_ && !reading_.key.empty()) sealer_.emplace(reading_.key, chain_);
-  auto numbers = vault::is_missing(folder) ? std::vector<std::uint32_t>() : reading_.layout.list_segments(chain_);
+  const auto numbers = reading_.layout.list_segments(chain_);
   if (!numbers) return numbers.error();
   if (numbers->empty() && ended_) {
     if (!stray_) report("is missing");
@@ -93,7 +108,9 @@ Result<std::optional<std::int64_t>> ChainReader::advance() {
       if (*batch) {
         if (std::exchange(stray_, false)) report("is not in the index");
         batch_ = **batch;
-        return batch_.time_ms;
+        if (Position{segment_number_, segment_->offset()} > resume_at_) return batch_.time_ms;
+        deliver({});  // Its events were delivered before, but later ones need its sessions.
+        continue;
       }
     }
     if (segments_ahead_.empty()) return std::nullopt;
@@ -133,7 +150,7 @@ void ChainReader::offer(Event event, std::string_view fields, std::int64_t logge
                         const std::shared_ptr<const SessionFacts>& session, const EntryHandler& on_entry) const {
   event.id.chain = chain_;
   event.session = session.get();
-  if (!reading_.filter.matches(event)) return;
+  if (!on_entry || !reading_.filter.matches(event)) return;
   auto entry = std::make_unique<Entry>(Entry{{}, logged_ms, session, {fields.begin(), fields.end()}});
   // Decoded again, so that it borrows from the copy.
   entry->event = decode_event({entry->fields.data(), entry->fields.size()})->event;
@@ -149,6 +166,7 @@ bool ChainReader::end_pass(const EntryHandler& on_entry) {
   for (const auto& [number, intent] : intents_) {
     offer(as_aborted(decode_event(intent.fields)->event), intent.fields, intent.logged_ms, intent.session, on_entry);
   }
+  intents_.clear();
   return true;
 }
 

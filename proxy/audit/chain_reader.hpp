@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "proxy/audit/filter.hpp"
-#include "proxy/audit/layout.hpp"
+#include "proxy/audit/index.hpp"
 #include "proxy/audit/record.hpp"
 #include "proxy/audit/segment_reader.hpp"
 
@@ -35,12 +35,21 @@ class ChainReader {
  public:
   ChainReader(Reading& reading, std::uint64_t chain, bool in_index);
 
-  Status begin_pass();
+  // Before the first pass: goes on from the `position` and `open_intents` of an earlier reader.
+  void resume(Position position, std::string_view open_intents);
+  // Retention has removed the segments before `first_segment`.
+  Status begin_pass(std::uint32_t first_segment);
   // The time of the next batch.
   Result<std::optional<std::int64_t>> advance();
   void deliver(const EntryHandler& on_entry);
   // Returns whether the chain is over. If so, its open intents are delivered as aborted.
   bool end_pass(const EntryHandler& on_entry);
+
+  std::uint64_t chain() const { return chain_; }
+  // The end of the last batch that `advance` gave.
+  Position position() const;
+  // The intents that have no outcome so far, with their sessions, as records.
+  std::string open_intents() const;
 
  private:
   struct Intent {
@@ -65,6 +74,7 @@ class ChainReader {
   std::vector<std::uint32_t> segments_ahead_;  // The next one is last.
   std::uint32_t segment_number_ = 0;
   std::optional<SegmentReader> segment_;
+  Position resume_at_;
   Batch batch_;
   std::unordered_map<std::uint64_t, std::shared_ptr<const SessionFacts>> sessions_;
   std::map<std::uint64_t, Intent> intents_;

@@ -6,12 +6,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <list>
 #include <unordered_set>
 
-#include "proxy/audit/layout.hpp"
+#include "proxy/audit/contents.hpp"
+#include "proxy/audit/index.hpp"
 #include "proxy/audit/record.hpp"
 #include "proxy/audit/segment.hpp"
 #include "proxy/audit/syncer.hpp"
+#include "proxy/audit/tally.hpp"
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
@@ -21,6 +24,7 @@ namespace sallyport::audit {
 namespace {
 
 constexpr std::size_t segment_bytes = 16 << 20;
+constexpr std::int64_t segment_age_ms = 3'600'000;    // Retention by age removes whole segments.
 constexpr std::size_t max_unflushed_bytes = 1 << 20;  // Past it, a writer flushes without being asked.
 constexpr std::size_t max_kept_bytes = 1 << 20;       // Of records that could not be written.
 constexpr std::size_t fingerprint_bytes = 8;
@@ -37,7 +41,14 @@ struct Journal::State {
   Layout layout;
   Secret key;
   Secret fingerprint_key;
-  Syncer syncer;
+  std::mutex tallies_mutex;
+  std::list<Tally> tallies;
+  Syncer syncer{[this](const Checkpoint& checkpoint) { return add_to_index(layout, key, checkpoint.text()); }};
+
+  Tally& new_tally() {
+    const std::lock_guard lock(tallies_mutex);
+    return tallies.emplace_back();
+  }
 };
 
 struct Writer::State {
@@ -46,7 +57,7 @@ struct Writer::State {
   Status begin_chain();
   Status begin_segment();
   void append(RecordType type, const Event& event);
-  Status write_batch();
+  Status write_batch(bool closes = false);
   Status write_pending();
   void forget_sessions();
   bool cut_torn_batch();
@@ -54,10 +65,13 @@ struct Writer::State {
   Journal::State& journal;
   const std::uint64_t chain;
   Sealer sealer;
+  Tally& tally = journal.new_tally();
   UniqueFd liveness;  // The chain's folder, locked for as long as this process may add to it.
   std::shared_ptr<SyncedFile> segment;
   std::uint32_t segment_number = 0;
   std::size_t segment_size = 0;
+  std::int64_t segment_begun_ms = 0, written_ms = 0;
+  std::uint64_t records = 0;
   bool torn = false;  // Part of a batch is in the file, past `segment_size`.
   std::uint64_t last_number = 0;
 
@@ -81,7 +95,7 @@ Status Writer::State::begin_chain() {
     begun = system_error("cannot lock " + printable(folder));
   }
   if (begun) begun = begin_segment();
-  if (begun) begun = journal.layout.add_to_index(journal.key, {chain, now_ms()});
+  if (begun) begun = add_to_index(journal.layout, journal.key, chain_line(chain, now_ms()));
   if (!begun) {
     unlink(journal.layout.segment_file(chain, 1).c_str());
     rmdir(folder.c_str());
@@ -109,6 +123,7 @@ Status Writer::State::begin_segment() {
   if (UniqueFd folder = open_to_sync(journal.layout.chain_folder(chain))) journal.syncer.watch(std::move(folder));
   segment_number = header.number;
   segment_size = bytes.size();
+  segment_begun_ms = header.time_ms;
   buffer.replace(0, seal_bytes, bytes, bytes.size() - seal_bytes);
   forget_sessions();
   return Done{};
@@ -137,7 +152,7 @@ bool Writer::State::cut_torn_batch() {
 }
 
 // On failure the buffer and the file are as they were.
-Status Writer::State::write_batch() {
+Status Writer::State::write_batch(bool closes) {
   const std::size_t records_end = buffer.size();
   if (torn && !cut_torn_batch()) return system_error("cannot repair the audit journal");
   if (dropped_events > 0) {
@@ -150,7 +165,9 @@ Status Writer::State::write_batch() {
                   .count = dropped_events,
                   .message = "Events were dropped while the journal could not be written."});
   }
-  BatchHeader{static_cast<std::uint32_t>(buffer.size() - preamble_bytes), now_ms()}.encode(&buffer[seal_bytes]);
+  const std::size_t added = append_contents(buffer, preamble_bytes, records);
+  written_ms = now_ms();
+  BatchHeader{static_cast<std::uint32_t>(buffer.size() - preamble_bytes), written_ms}.encode(&buffer[seal_bytes]);
   const Seal seal = sealer.seal(buffer);
   buffer.append(seal.data(), seal_bytes);
   Status written = write_all(segment->fd.get(), std::string_view(buffer).substr(seal_bytes), "the audit journal");
@@ -159,8 +176,9 @@ Status Writer::State::write_batch() {
     cut_torn_batch();
     return written;
   }
-  segment->dirty.store(true, std::memory_order_release);
   segment_size += buffer.size() - seal_bytes;
+  records += added;
+  segment->reach({chain, written_ms, {segment_number, segment_size}, records, seal, closes});
   buffer.resize(preamble_bytes);
   std::ranges::copy(seal, buffer.begin());
   dropped_events = 0;
@@ -173,12 +191,16 @@ Status Writer::State::write_pending() {
   if (!written && buffer.size() > max_kept_bytes) {
     buffer.resize(kept_size);
     dropped_events += new_events;
+    tally.dropped.add(new_events);
     forget_sessions();
   }
+  tally.writable.store(static_cast<bool>(written), std::memory_order_relaxed);
   kept_size = buffer.size();
   new_events = 0;
   // If no new segment can be made, this one grows until the next flush tries again.
-  if (written && segment_size >= segment_bytes) static_cast<void>(begin_segment());
+  if (written && (segment_size >= segment_bytes || written_ms - segment_begun_ms >= segment_age_ms)) {
+    static_cast<void>(begin_segment());
+  }
   return written;
 }
 
@@ -186,7 +208,7 @@ Writer::Writer(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Writer::~Writer() {
   append_end(state_->buffer);
-  if (const Status written = state_->write_batch(); !written) log::error(written.error().message);
+  if (const Status written = state_->write_batch(true); !written) log::error(written.error().message);
 }
 
 EventId Writer::next_id() {
@@ -199,6 +221,7 @@ void Writer::intend(const Event& event) {
 
 void Writer::record(const Event& event) {
   state_->append(RecordType::event, event);
+  state_->tally.count(event);
 }
 
 bool Writer::pending() const {
@@ -233,6 +256,11 @@ Result<std::unique_ptr<Writer>> Journal::new_writer() {
   auto state = std::make_unique<Writer::State>(*state_, load_little_endian<std::uint64_t>(random_bytes(8)));
   if (const Status begun = state->begin_chain(); !begun) return begun.error();
   return std::make_unique<Writer>(std::move(state));
+}
+
+void Journal::each_tally(const std::function<void(const Tally&)>& visit) const {
+  const std::lock_guard lock(state_->tallies_mutex);
+  for (const Tally& tally : state_->tallies) visit(tally);
 }
 
 std::string Journal::fingerprint(std::string_view credential) const {

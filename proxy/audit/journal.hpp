@@ -1,6 +1,7 @@
 // Writing the journal.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -8,6 +9,8 @@
 #include "proxy/base/result.hpp"
 
 namespace sallyport::audit {
+
+struct Tally;
 
 // One chain of the journal, for one thread, so that no lock is shared on the request path.
 class Writer {
@@ -43,6 +46,8 @@ class Journal {
   Result<std::unique_ptr<Writer>> new_writer();
   // A keyed fingerprint: the same credential gives the same text throughout one state folder.
   std::string fingerprint(std::string_view credential) const;
+  // Shows the counts of every writer that this process has had. Safe from any thread.
+  void each_tally(const std::function<void(const Tally&)>& visit) const;
 
  private:
   std::unique_ptr<State> state_;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,10 +18,8 @@ namespace sallyport::audit {
 namespace {
 
 constexpr vault::StoredFormat key_format{"sallyport-journal-key", 1};
-constexpr vault::StoredFormat index_format{"sallyport-journal", 1};
 constexpr std::size_t key_bytes = 32;
 constexpr std::size_t max_line_bytes = 1024;
-constexpr std::size_t max_index_bytes = 1 << 30;
 constexpr std::size_t chain_digits = 16, segment_digits = 8;
 constexpr std::string_view segment_ending = ".seg";
 
@@ -37,9 +36,16 @@ std::optional<std::uint32_t> parse_segment_name(std::string_view name) {
   return static_cast<std::uint32_t>(*number);
 }
 
+std::optional<std::string> parse_cursor_name(std::string_view name) {
+  constexpr std::string_view ending = ".cursor";
+  if (!name.ends_with(ending)) return std::nullopt;
+  return std::string(name.substr(0, name.size() - ending.size()));
+}
+
 template <class Number>
 Result<std::vector<Number>> list(const std::string& folder, std::optional<Number> (*parse)(std::string_view)) {
   DIR* listing = opendir(folder.c_str());
+  if (listing == nullptr && errno == ENOENT) return std::vector<Number>();
   if (listing == nullptr) return system_error("cannot read " + printable(folder));
   std::vector<Number> numbers;
   while (const dirent* entry = readdir(listing)) {
@@ -50,18 +56,13 @@ Result<std::vector<Number>> list(const std::string& folder, std::optional<Number
   return numbers;
 }
 
-// A line's seal covers the line before it, so that a removed line shows.
-std::string seal_of(const Secret& index_key, std::string_view previous_line, std::string_view text) {
-  return hex_encode(view_of(hmac_sha256(index_key.reveal(), concat(previous_line, "\n", text))).substr(0, 16));
-}
+}  // namespace
 
-std::string read_at(int fd, off_t offset, std::size_t size) {
+std::string read_at(int fd, std::uint64_t offset, std::size_t size) {
   std::string bytes(size, '\0');
-  bytes.resize(std::max<ssize_t>(pread(fd, bytes.data(), size, offset), 0));
+  bytes.resize(std::max<ssize_t>(pread(fd, bytes.data(), size, static_cast<off_t>(offset)), 0));
   return bytes;
 }
-
-}  // namespace
 
 std::int64_t now_ms() {
   using namespace std::chrono;
@@ -89,7 +90,7 @@ std::string Layout::segment_file(std::uint64_t chain, std::uint32_t number) cons
 }
 
 Result<Secret> Layout::prepare() const {
-  const auto lock = lock_file(folder_ + "/lock");
+  const auto lock = sallyport::lock_file(lock_file());
   if (!lock) return lock.error();
   if (!vault::is_missing(index_file())) {
     if (!vault::is_missing(key_file())) return read_key();
@@ -115,49 +116,20 @@ Result<Secret> Layout::read_key() const {
   return Secret(*key);
 }
 
-Status Layout::add_to_index(const Secret& key, IndexEntry entry) const {
-  const auto lock = lock_file(folder_ + "/lock");
-  if (!lock) return lock.error();
-  const std::string path = index_file();
-  const UniqueFd file(open(path.c_str(), O_RDWR | O_APPEND | O_CLOEXEC));
-  if (!file) return system_error("cannot write " + printable(path));
-  const std::string head = read_at(file.get(), 0, max_line_bytes);
-  if (const auto body = index_format.body_of(head, path); !body) return body.error();
-
-  // A full disk or a power cut may have left half a line at the end.
-  const off_t tail_at = std::max<off_t>(lseek(file.get(), 0, SEEK_END) - off_t{2 * max_line_bytes}, 0);
-  std::string tail = read_at(file.get(), tail_at, 2 * max_line_bytes);
-  const std::size_t last_newline = tail.rfind('\n');
-  if (last_newline == std::string::npos) return Error{printable(path) + " is damaged"};
-  if (last_newline + 1 != tail.size() && ftruncate(file.get(), tail_at + static_cast<off_t>(last_newline) + 1) != 0) {
-    return system_error("cannot repair " + printable(path));
-  }
-  tail.resize(last_newline);
-  const std::string previous = tail.substr(tail.rfind('\n') + 1);
-  const std::string text = concat("chain ", chain_name(entry.chain), " ", std::to_string(entry.created_ms));
-  return write_all(file.get(), concat(text, " ", seal_of(derive_key(key, "index"), previous, text), "\n"), path);
+bool Layout::has_writer(std::uint64_t chain) const {
+  const UniqueFd held(open(chain_folder(chain).c_str(), O_RDONLY | O_CLOEXEC));
+  // In doubt it has one, so that a live chain is never closed.
+  return held ? flock(held.get(), LOCK_SH | LOCK_NB) != 0 : errno != ENOENT;
 }
 
-Result<Index> Layout::read_index(const Secret& key) const {
-  const auto content = read_file(index_file(), max_index_bytes);
-  if (!content) return content.error();
-  auto rest = index_format.body_of(*content, index_file());
-  if (!rest) return rest.error();
-  const Secret index_key = key.empty() ? Secret() : derive_key(key, "index");
-  Index index;
-  std::string_view previous = std::string_view(*content).substr(0, content->find('\n'));
-  for (std::size_t number = 2; rest->find('\n') != std::string_view::npos; ++number) {
-    const std::string_view line = take_until(*rest, '\n');
-    std::string_view text = line.substr(0, line.rfind(' '));
-    const bool sealed = key.empty() || line.substr(text.size()) == " " + seal_of(index_key, previous, text);
-    if (!sealed && !index.first_bad_line) index.first_bad_line = number;
-    previous = line;
-    if (take_until(text, ' ') != "chain") continue;
-    const auto chain = parse_chain_name(take_until(text, ' '));
-    const auto created = parse_decimal(take_until(text, ' '));
-    if (chain && created) index.chains.push_back({*chain, sealed ? static_cast<std::int64_t>(*created) : 0});
-  }
-  return index;
+UniqueFd Layout::hold_off_retention() const {
+  UniqueFd held(open(folder_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (held) TEMP_FAILURE_RETRY(flock(held.get(), LOCK_SH));
+  return held;
+}
+
+Result<std::vector<std::string>> Layout::list_cursors() const {
+  return list(export_folder(), parse_cursor_name);
 }
 
 Result<std::vector<std::uint64_t>> Layout::list_chains() const {

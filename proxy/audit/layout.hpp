@@ -1,4 +1,4 @@
-// The journal's folder: its key, its index of chains, and where segments are. docs/audit.md has the format.
+// The journal's folder: its key, and where its files are. docs/audit-journal.md has the format.
 #pragma once
 
 #include <cstdint>
@@ -6,28 +6,23 @@
 #include <string>
 #include <vector>
 
-#include "proxy/base/result.hpp"
+#include "proxy/base/file.hpp"
 #include "proxy/base/secret.hpp"
+#include "proxy/vault/stored.hpp"
 
 namespace sallyport::audit {
 
+constexpr vault::StoredFormat index_format{"sallyport-journal", 1};
+
 std::int64_t now_ms();
+// Shorter at the end of the file, and empty on an error.
+std::string read_at(int fd, std::uint64_t offset, std::size_t size);
 
 std::string chain_name(std::uint64_t chain);
 std::optional<std::uint64_t> parse_chain_name(std::string_view name);
 
 // Each use of the journal's key has a key of its own.
 Secret derive_key(const Secret& journal_key, std::string_view purpose);
-
-struct IndexEntry {
-  std::uint64_t chain = 0;
-  std::int64_t created_ms = 0;
-};
-
-struct Index {
-  std::vector<IndexEntry> chains;
-  std::optional<std::size_t> first_bad_line;
-};
 
 class Layout {
  public:
@@ -36,19 +31,23 @@ class Layout {
   const std::string& folder() const { return folder_; }
   std::string key_file() const { return folder_ + "/key"; }
   std::string index_file() const { return folder_ + "/index"; }
+  std::string lock_file() const { return folder_ + "/lock"; }
+  std::string export_folder() const { return folder_ + "/export"; }
+  std::string cursor_file(const std::string& exporter) const { return export_folder() + "/" + exporter + ".cursor"; }
   std::string chain_folder(std::uint64_t chain) const { return folder_ + "/" + chain_name(chain); }
   std::string segment_file(std::uint64_t chain, std::uint32_t number) const;
 
   // Makes the key and the index on first use, and returns the key.
   Result<Secret> prepare() const;
   Result<Secret> read_key() const;
-  Status add_to_index(const Secret& key, IndexEntry entry) const;
-  // With an empty key, nothing is verified.
-  Result<Index> read_index(const Secret& key) const;
+  bool has_writer(std::uint64_t chain) const;
+  // Retention removes nothing while any process holds this descriptor.
+  UniqueFd hold_off_retention() const;
 
-  // What is on disk, in ascending order.
+  // What is on disk, in ascending order. A missing folder is empty.
   Result<std::vector<std::uint64_t>> list_chains() const;
   Result<std::vector<std::uint32_t>> list_segments(std::uint64_t chain) const;
+  Result<std::vector<std::string>> list_cursors() const;
 
  private:
   std::string folder_;

@@ -1,7 +1,5 @@
 #include "proxy/audit/reader.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <deque>
 #include <queue>
@@ -57,33 +55,47 @@ class Sorter {
 Reader::Reader(const std::string& state_dir, const Filter& filter, FaultHandler on_fault)
     : reading_{Layout(state_dir), {}, filter, std::move(on_fault)} {}
 
-Status Reader::find_new_chains() {
+Status Reader::open_index() {
   const Layout& layout = reading_.layout;
-  if (vault::is_missing(layout.folder())) return Done{};
-  struct stat status{};
-  const std::int64_t size = stat(layout.index_file().c_str(), &status) == 0 ? status.st_size : -1;
-  if (std::exchange(index_size_, size) == size) return Done{};
-
-  const auto on_disk = layout.list_chains();
-  if (!on_disk) return on_disk.error();
+  if (index_ && !reading_.key.empty()) return Done{};
   if (!vault::is_missing(layout.key_file())) {
     auto key = layout.read_key();
     if (!key) return key.error();
     reading_.key = *std::move(key);
-  } else if (!on_disk->empty()) {
+    index_.reset();
+  }
+  if (!index_) index_.emplace(layout, reading_.key);
+  return Done{};
+}
+
+// The index alone rules out most chains of earlier runs, so that they cost no system call.
+bool Reader::wants(const IndexedChain& entry) {
+  if (entry.retired() || (reading_.filter.id && reading_.filter.id->chain != entry.chain)) return false;
+  if (!entry.closed() || entry.checkpoint->time_ms >= reading_.filter.since_ms) return true;
+  reading_.skipped_old_segments = true;
+  return false;
+}
+
+Status Reader::find_new_chains() {
+  const Layout& layout = reading_.layout;
+  if (Status opened = open_index(); !opened) return opened;
+  const auto changed = index_->refresh();
+  if (!changed) return changed.error();
+  if (!std::exchange(rescan_, false) && !*changed) return Done{};
+
+  const auto on_disk = layout.list_chains();
+  if (!on_disk) return on_disk.error();
+  // Again, for the chains that began meanwhile.
+  if (const auto read = index_->refresh(); !read) return read.error();
+  if (reading_.key.empty() && !on_disk->empty() && vault::is_missing(layout.key_file())) {
     reading_.on_fault(printable(layout.key_file()) + " is missing, so nothing is verified");
   }
-  const auto index = vault::is_missing(layout.index_file()) ? Index{} : layout.read_index(reading_.key);
-  if (!index) return index.error();
-  if (index->first_bad_line) {
-    reading_.on_fault(concat(printable(layout.index_file()), " was changed or damaged at line ",
-                             std::to_string(*index->first_bad_line)));
-  }
-  const auto add = [this](IndexEntry entry, bool in_index) {
-    if ((reading_.filter.id && reading_.filter.id->chain != entry.chain) || !known_.insert(entry.chain).second) return;
+  if (const auto fault = index_->fault()) reading_.on_fault(*fault);
+  const auto add = [this](const IndexedChain& entry, bool in_index) {
+    if (!known_.insert(entry.chain).second || !wants(entry)) return;
     chains_.emplace(entry.created_ms, std::make_unique<ChainReader>(reading_, entry.chain, in_index));
   };
-  for (const IndexEntry& entry : index->chains) add(entry, true);
+  for (const auto& [ordinal, entry] : index_->chains()) add(entry, true);
   for (const std::uint64_t chain : *on_disk) {
     if (known_.contains(chain)) continue;
     // A folder with no segment may be so new that its writer has not locked it, and would be taken for ended.
@@ -93,6 +105,7 @@ Status Reader::find_new_chains() {
 }
 
 Status Reader::read(const EntryHandler& on_entry) {
+  const UniqueFd held = reading_.layout.hold_off_retention();
   if (Status found = find_new_chains(); !found) return found;
   Sorter sorter(on_entry);
   const EntryHandler sort = [&sorter](std::unique_ptr<Entry> entry) { sorter.add(std::move(entry)); };
@@ -105,7 +118,12 @@ Status Reader::read(const EntryHandler& on_entry) {
     auto chain = waiting;
     if (waiting != chains_.end() && (heads.empty() || waiting->first <= heads.top().first)) {
       ++waiting;
-      if (Status begun = chain->second->begin_pass(); !begun) return begun;
+      const IndexedChain* entry = index_->find(chain->second->chain());
+      if (entry != nullptr && entry->retired()) {
+        chains_.erase(chain);
+        continue;
+      }
+      if (Status begun = chain->second->begin_pass(entry != nullptr ? entry->first_segment : 1); !begun) return begun;
     } else {
       chain = heads.top().second;
       heads.pop();
@@ -135,7 +153,7 @@ Status Reader::read_last(std::size_t count, const EntryHandler& on_entry) {
   for (std::int64_t span = first_look_back_ms;; span *= look_back_growth) {
     reading_.filter.since_ms = everything || span > end ? asked_since : std::max(asked_since, end - span);
     reading_.skipped_old_segments = false;
-    index_size_.reset();
+    rescan_ = true;
     known_.clear();
     chains_.clear();
     last.clear();

@@ -19,10 +19,13 @@ class Reader {
   Status read_last(std::size_t count, const EntryHandler& on_entry);
 
  private:
+  Status open_index();
   Status find_new_chains();
+  bool wants(const IndexedChain& entry);
 
   Reading reading_;
-  std::optional<std::int64_t> index_size_;
+  std::optional<Index> index_;
+  bool rescan_ = true;  // Whether to look for chains even if the index has not changed.
   std::unordered_set<std::uint64_t> known_;
   // The chains that may have more, by when they were made.
   std::multimap<std::int64_t, std::unique_ptr<ChainReader>> chains_;

@@ -10,7 +10,7 @@
 namespace sallyport::audit {
 
 // The journal stores these numbers.
-enum class RecordType : std::uint8_t { session = 1, intent = 2, event = 3, end = 4 };
+enum class RecordType : std::uint8_t { session = 1, intent = 2, event = 3, end = 4, contents = 5 };
 
 void append_session(std::string& out, const SessionFacts& session);
 // `type` is `intent` or `event`.

@@ -13,24 +13,22 @@ namespace {
 
 constexpr std::string_view magic = "SALLYJNL";
 
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(std::to_address(text.begin()));
-}
-
 void require(bool succeeded) {
   if (!succeeded) throw std::runtime_error("OpenSSL cannot compute HMAC-SHA-256");
 }
 
 }  // namespace
 
-Sealer::Sealer(const Secret& journal_key, std::uint64_t chain) {
+Sealer::Sealer(const Secret& journal_key, std::uint64_t chain)
+    : Sealer(derive_key(journal_key, "chain " + chain_name(chain))) {}
+
+Sealer::Sealer(const Secret& key) {
   static EVP_MAC* const hmac = EVP_MAC_fetch(nullptr, "HMAC", nullptr);
   require(hmac != nullptr);
   context_.reset(EVP_MAC_CTX_new(hmac), EVP_MAC_CTX_free);
   std::string digest = "SHA256";
   const std::array settings{OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
                             OSSL_PARAM_construct_end()};
-  const Secret key = derive_key(journal_key, "chain " + chain_name(chain));
   require(context_ && EVP_MAC_init(context_.get(), bytes_of(key.reveal()), key.reveal().size(), settings.data()) == 1);
 }
 

@@ -27,15 +27,22 @@ void store_little_endian(char* to, Number value) {
 template <class Number>
 Number load_little_endian(std::string_view from) {
   Number value = 0;
-  for (std::size_t i = 0; i < sizeof value; ++i) value |= Number{static_cast<unsigned char>(from[i])} << (8 * i);
+  for (std::size_t i = 0; i < sizeof value; ++i) {
+    value |= static_cast<Number>(Number{static_cast<unsigned char>(from[i])} << (8 * i));
+  }
   return value;
+}
+
+inline const unsigned char* bytes_of(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(std::to_address(text.begin()));
 }
 
 using Seal = std::array<char, seal_bytes>;
 
-// HMAC-SHA-256 under one chain's key, cut to 128 bits. For one thread.
+// HMAC-SHA-256 under one key, cut to 128 bits. For one thread.
 class Sealer {
  public:
+  explicit Sealer(const Secret& key);
   Sealer(const Secret& journal_key, std::uint64_t chain);
   Seal seal(std::string_view bytes);
   // Whether `bytes` end in the seal of what precedes it.

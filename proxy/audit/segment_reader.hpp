@@ -33,6 +33,7 @@ class SegmentReader {
 
   // Whether `next` has passed every byte.
   bool exhausted() const { return offset_ == size_; }
+  std::uint64_t offset() const { return offset_; }
   const Seal& last_seal() const { return last_seal_; }
   // Reports the segment's first fault only.
   void report(std::string_view what);

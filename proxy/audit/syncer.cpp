@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "proxy/base/log.hpp"
 #include "proxy/vault/background.hpp"
@@ -11,19 +12,34 @@ namespace sallyport::audit {
 namespace {
 
 constexpr std::chrono::seconds sync_interval{1};
+constexpr unsigned syncs_between_checkpoints = 10;
+
+using Checkpoints = std::map<std::uint64_t, Checkpoint>;  // By chain.
 
 // Returns whether the file needs no more watching.
-bool sync_file(const std::shared_ptr<SyncedFile>& file) {
+bool sync_file(const std::shared_ptr<SyncedFile>& file, Checkpoints& synced) {
   const bool abandoned = file.use_count() == 1;
-  if (file->dirty.exchange(false) && fdatasync(file->fd.get()) != 0 && errno != EINVAL) {
+  std::unique_lock lock(file->mutex);
+  const bool dirty = std::exchange(file->dirty, false);
+  const auto reached = std::exchange(file->reached, std::nullopt);
+  lock.unlock();
+  if (dirty && fdatasync(file->fd.get()) != 0 && errno != EINVAL) {
     const int code = errno;
     file->failure = code;
     log::error(system_error("cannot sync the audit journal", code).message);
+  } else if (reached) {
+    synced.insert_or_assign(reached->chain, *reached);
   }
   return abandoned;
 }
 
 }  // namespace
+
+void SyncedFile::reach(const Checkpoint& checkpoint) {
+  const std::lock_guard lock(mutex);
+  dirty = true;
+  reached = checkpoint;
+}
 
 Syncer::~Syncer() {
   {
@@ -45,6 +61,8 @@ std::shared_ptr<SyncedFile> Syncer::watch(UniqueFd fd) {
 
 void Syncer::run() {
   std::vector<std::shared_ptr<SyncedFile>> files;
+  Checkpoints synced;
+  unsigned round = 0;
   for (bool last = false; !last;) {
     {
       std::unique_lock lock(mutex_);
@@ -52,7 +70,10 @@ void Syncer::run() {
       std::ranges::move(added_, std::back_inserter(files));
       added_.clear();
     }
-    std::erase_if(files, sync_file);
+    std::erase_if(files, [&synced](const auto& file) { return sync_file(file, synced); });
+    const bool due = ++round % syncs_between_checkpoints == 0;
+    // One that cannot be published waits for the next round. After the last, the next process closes the chain.
+    std::erase_if(synced, [&](const auto& each) { return (due || each.second.closes) && publish_(each.second); });
   }
 }
 
