@@ -58,7 +58,7 @@ Status write_settings_files(const TrustFiles& trust) {
 
 Result<TrustFiles> write_trust_files(const std::string& state_dir, const std::string& ca_pem) {
   const std::string folder = state_dir + "/trust";
-  const TrustFiles files{ca_pem, folder + "/ca.pem", folder + "/bundle.pem", folder + "/bundle.jks"};
+  TrustFiles files{ca_pem, folder + "/ca.pem", folder + "/bundle.pem", folder + "/bundle.jks"};
   const auto bundle = certs::client_bundle(ca_pem);
   if (!bundle) return bundle.error();
   const auto store = certs::java_store(*bundle);
