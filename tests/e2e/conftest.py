@@ -20,6 +20,16 @@ from support.resolver import Resolver  # noqa: E402
 SCRATCH = pytest.StashKey[Path]()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--shard", metavar="K/N", help="run only every Nth test, from the Kth on")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("shard"):
+        first, count = map(int, config.getoption("shard").split("/"))
+        items[:] = items[first - 1::count]
+
+
 def pytest_configure(config):
     # Not pytest's own temporary folder: another user must reach this one, and a Unix socket's path must be short.
     os.umask(0o022)

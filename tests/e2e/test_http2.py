@@ -58,7 +58,8 @@ def test_every_pairing_refuses_and_allows(client, sallyport, standard, either_or
 
     content = b"".join(pattern(3 * MIB))
     (sallyport.work / "sent").write_bytes(content)
-    done = client.sh(f"curl -sS {flags} -H 'X-Mine: kept' -T sent -o got -w '%{{http_version}} %{{http_code}}' {API}{OURS}")
+    done = client.sh(f"curl -sS {flags} -H 'X-Mine: kept' -T sent -o got {API}{OURS} "
+                     "-w '%{http_version} %{http_code}'")
     assert done.stdout == f"{version} 200"
     assert (sallyport.work / "got").read_bytes() == content
     [seen] = either_origin.requests
@@ -185,8 +186,9 @@ def test_sessions_share_no_origin_connection(gateway, h2, h2_origin):
 
 
 def test_an_http1_origin_gets_one_cookie_field_and_its_hop_fields_stay_behind(h2, origin):
-    origin.script("/public/c", b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close, X-Hop\r\n"
-                               b"X-Hop: 1\r\nKeep-Alive: timeout=5\r\nAlt-Svc: h3=\":443\"\r\nContent-Length: 0\r\n\r\n")
+    origin.script("/public/c", b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
+                               b"HTTP/1.1 200 OK\r\nConnection: close, X-Hop\r\nX-Hop: 1\r\n"
+                               b"Keep-Alive: timeout=5\r\nAlt-Svc: h3=\":443\"\r\nContent-Length: 0\r\n\r\n")
     stream = h2.get("/public/c", [("cookie", f"c{number}=1") for number in range(150)])
     assert stream.interim == [{":status": "103", "link": "</a>"}]
     assert stream.headers == {":status": "200", "content-length": "0"}
