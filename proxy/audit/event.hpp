@@ -50,6 +50,9 @@ struct Event {
   std::string_view http_version;               // 1.0, 1.1 or 2.
   std::string_view rule, account, credential;  // For a control call, `account` is the caller's user id.
   std::string_view foreign_fingerprint;
+  std::string_view service, service_action;
+  std::string_view refs;  // Those that a push would change, separated by spaces.
+  std::string_view tool;  // The MCP tool called.
 
   // Known only at the end: an intent leaves them out.
   std::optional<IpAddress> address;  // The origin's, or a DNS answer.

@@ -128,6 +128,12 @@ void add_verdict(Fields& out, const Event& event, bool failed) {
   out.text({"message"}, event.message);
   out.text({"firewall_rule", "uid"}, event.rule);
   if (event.kind != Kind::control) out.text({"unmapped", "account"}, event.account);
+  out.text({"unmapped", "service"}, event.service);
+  out.text({"unmapped", "action"}, event.service_action);
+  std::vector<std::string_view> refs;
+  for (std::string_view rest = event.refs; !rest.empty();) refs.push_back(take_until(rest, ' '));
+  out.list({"unmapped", "refs"}, refs);
+  out.text({"unmapped", "tool"}, event.tool);
   out.text({"unmapped", "credential"}, event.credential);
   out.text({"unmapped", "foreign_fingerprint"}, event.foreign_fingerprint);
 }

@@ -13,12 +13,13 @@ enum class Tag : std::uint8_t {
   number = 1, kind, action, reason, time, session, client_address, client_port, scheme, host, port, method, path,
   http_version, rule, account, credential, foreign_fingerprint, address, status, dns_type, bytes_out, bytes_in,
   duration, count, message, session_id, tenant, policy, policy_hash, entry_name, label_value, param_value,
+  service, service_action, refs, tool,
 };
 // clang-format on
 
 constexpr std::size_t record_header_bytes = 5;
 constexpr std::size_t max_field_overhead = 12;  // A tag, and a number or a size.
-constexpr std::size_t event_fields = static_cast<std::size_t>(Tag::message);
+constexpr std::size_t event_fields = static_cast<std::size_t>(Tag::tool);
 
 // Writes one record into room that is made once, which is several times faster than appending piece by piece.
 class Encoder {
@@ -126,7 +127,8 @@ void append_event(std::string& out, RecordType type, const Event& event) {
   const std::size_t size = 2 * sizeof(IpAddress::Bytes) + event.scheme.size() + event.host.size() +
                            event.method.size() + event.path.size() + event.http_version.size() + event.rule.size() +
                            event.account.size() + event.credential.size() + event.foreign_fingerprint.size() +
-                           event.message.size();
+                           event.message.size() + event.service.size() + event.service_action.size() +
+                           event.refs.size() + event.tool.size();
   Encoder record(out, type, event_fields, size);
   record.number(Tag::number, event.id.number);
   record.number(Tag::kind, static_cast<std::uint64_t>(event.kind));
@@ -146,6 +148,10 @@ void append_event(std::string& out, RecordType type, const Event& event) {
   record.text(Tag::account, event.account);
   record.text(Tag::credential, event.credential);
   record.text(Tag::foreign_fingerprint, event.foreign_fingerprint);
+  record.text(Tag::service, event.service);
+  record.text(Tag::service_action, event.service_action);
+  record.text(Tag::refs, event.refs);
+  record.text(Tag::tool, event.tool);
   if (type == RecordType::intent) return;
   if (event.address) record.address(Tag::address, *event.address);
   record.number(Tag::status, event.status);
@@ -201,6 +207,10 @@ std::optional<StoredEvent> decode_event(std::string_view fields) {
       case Tag::bytes_in: event.bytes_in = number; break;
       case Tag::duration: event.duration_ms = number; break;
       case Tag::count: event.count = number; break;
+      case Tag::service: event.service = text; break;
+      case Tag::service_action: event.service_action = text; break;
+      case Tag::refs: event.refs = text; break;
+      case Tag::tool: event.tool = text; break;
       case Tag::message: event.message = text; break;
       default: break;
     }

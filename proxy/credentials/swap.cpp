@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proxy/base/text.hpp"
+#include "proxy/credentials/splice.hpp"
 
 namespace sallyport::credentials {
 namespace {
@@ -29,52 +30,45 @@ Secret swapped_value(const Edit& edit, std::string_view value, std::string_view 
   return joined({"Basic ", Secret::take(encoded).reveal()});
 }
 
-Secret edited_target(const std::vector<Edit>& edits, std::string_view target, std::string_view secret) {
-  std::string escaped = percent_encode(secret);
-  std::string out;
-  out.reserve(target.size() + edits.size() * escaped.size());  // Growing would leave a copy unwiped.
-  std::size_t copied = 0;
-  for (const Edit& edit : edits) {
-    if (edit.place != Edit::Place::query) continue;
-    const std::size_t at = offset_in(target, edit.token);
-    out += target.substr(copied, at - copied);
-    copied = at + edit.token.size();
-    if (edit.change != Edit::Change::remove) {
-      out += escaped;
-    } else if (copied < target.size()) {
-      ++copied;  // The separator after it.
-    } else {
-      out.pop_back();  // The separator or question mark before it.
-    }
+// Takes one item out of a list such as the WebSocket subprotocols.
+std::string without_item(std::string_view list, std::string_view cut) {
+  const std::size_t at = offset_in(list, cut);
+  const std::string rest = concat(list.substr(0, at), list.substr(at + cut.size()));
+  std::string kept;
+  for (std::string_view items = rest; !items.empty();) {
+    const std::string_view item = trim(take_until(items, ','));
+    if (!item.empty()) kept += concat(kept.empty() ? "" : ", ", item);
   }
-  out += target.substr(copied);
-  wipe(escaped);
-  return Secret::take(out);
+  return kept;
 }
 
 }  // namespace
 
 bool spends_secret(const policy::Decision& decision) {
-  const auto swaps = [](const Edit& edit) { return edit.change != Edit::Change::remove; };
-  return decision.inject || std::ranges::any_of(decision.edits, swaps);
+  return decision.inject || std::ranges::any_of(decision.edits, &Edit::swaps);
 }
 
 Status apply_edits(const policy::Decision& decision, const Secret* secret, http::RequestHead& outgoing) {
   const std::string_view text = secret != nullptr ? secret->reveal() : std::string_view();
   http::Fields& fields = outgoing.fields;
-  bool in_query = false;
   for (const Edit& edit : decision.edits) {
-    in_query = in_query || edit.place == Edit::Place::query;
     if (edit.place != Edit::Place::header) continue;
     http::Field& field = fields.list.at(edit.field);
     if (edit.change == Edit::Change::remove) {
       field.name = {};
+    } else if (edit.change == Edit::Change::cut) {
+      field.value = fields.keep(without_item(field.value, edit.token));
+      if (field.value.empty()) field.name = {};
     } else {
       field.value = fields.keep_secret(swapped_value(edit, field.value, text));
     }
   }
   std::erase_if(fields.list, [](const http::Field& field) { return field.name.empty(); });
-  if (in_query) outgoing.target = fields.keep_secret(edited_target(decision.edits, outgoing.target, text));
+  if (edits_target(decision)) {
+    auto target = edited_target(decision, text, outgoing.target);
+    if (!target) return target.error();
+    outgoing.target = fields.keep_secret(std::move(*target));
+  }
   if (decision.inject) {
     const policy::Credential& credential = *decision.credential;
     fields.remove(credential.inject_name);

@@ -1,9 +1,24 @@
 #include "proxy/gateway/checkpoint.hpp"
 
+#include "policy/rule.hpp"
 #include "proxy/base/text.hpp"
 
 namespace sallyport::gateway {
 namespace {
+
+// These come from bodies, which can be megabytes long.
+constexpr std::size_t longest_name_in_event = 1024, most_ref_bytes_in_event = 8192;
+
+std::string listed(const std::vector<std::string>& refs) {
+  std::string text;
+  for (std::size_t i = 0; i < refs.size(); ++i) {
+    if (i > 0) text += ' ';
+    if (text.size() + refs[i].size() > most_ref_bytes_in_event)
+      return concat(text, "+", std::to_string(refs.size() - i));
+    text += refs[i];
+  }
+  return text;
+}
 
 Failure over_limit(std::string_view what) {
   return {Reason::limit_exceeded, concat("the session is over its limit on ", what)};
@@ -50,15 +65,27 @@ Outcome<Done> Checkpoint::check_session() const {
   return Done{};
 }
 
-Outcome<Done> Checkpoint::adopt_decision() {
+void Checkpoint::describe_decision() {
   event.rule = decision_.rule_id;
-  event.account = decision_.account;
+  event.account = std::string_view(decision_.account).substr(0, longest_name_in_event);
+  event.service = decision_.service;
+  event.service_action = decision_.action;
+  event.tool = std::string_view(decision_.tool).substr(0, longest_name_in_event);
+  event.refs = refs_ = listed(decision_.refs);
   event.credential =
       decision_.credential != nullptr ? std::string_view(decision_.credential->name) : std::string_view();
   if (!decision_.foreign.empty()) {
     event.foreign_fingerprint = fingerprint_ = connection_.worker.services.journal->fingerprint(decision_.foreign);
+    if (const std::size_t at = event.path.find(decision_.foreign); at != std::string_view::npos) {
+      event.path = masked_path_ = concat(event.path.substr(0, at), "{credential}");
+    }
   }
-  if (!decision_.allowed()) return Failure{decision_.reason, decision_.message};
+}
+
+Outcome<Done> Checkpoint::adopt_decision() {
+  describe_decision();
+  if (decision_.need) event.action = audit::Action::denied;  // If it ends here, it was never let through.
+  if (decision_.need || !decision_.allowed()) return Failure{decision_.reason, decision_.message};
   event.reason = decision_.reason;
   event.message = decision_.message;
   event.action = decision_.reason == Reason::none ? audit::Action::allowed : audit::Action::observed;
@@ -83,6 +110,18 @@ Outcome<Done> Checkpoint::judge(const policy::Request& request) {
   if (auto known = check_session(); !known) return known;
   decision_ = terms_->binding->decide(request, caller_->session(),
                                       connection_.worker.services.routing.upstream.private_networks);
+  if (auto allowed = adopt_decision(); !allowed) return allowed;
+  return check_limits(request);
+}
+
+void Checkpoint::keep_to(std::shared_ptr<const Terms> terms) {
+  terms_ = std::move(terms);
+  event.session = &terms_->facts;
+}
+
+Outcome<Done> Checkpoint::permit(const policy::Request& request, const policy::Question& question) {
+  if (auto known = check_session(); !known) return known;
+  decision_ = {.rule = question.rule, .rule_id = question.rule->id, .credential = question.credential};
   if (auto allowed = adopt_decision(); !allowed) return allowed;
   return check_limits(request);
 }
@@ -137,10 +176,14 @@ void Checkpoint::succeed() {
   conclude();
 }
 
-audit::EventId Checkpoint::fail(const Failure& failure) {
+void Checkpoint::note(const Failure& failure) {
   const bool was_let_through = failure.reason == Reason::upstream_failed || failure.reason == Reason::aborted;
   if (!was_let_through) event.action = audit::Action::denied;
   if (event.action != audit::Action::observed) event.reason = failure.reason;
+}
+
+audit::EventId Checkpoint::fail(const Failure& failure) {
+  note(failure);
   event.message = failure.message;
   return conclude();
 }

@@ -21,7 +21,11 @@ class Checkpoint {
   // Whether the connection has a live session with room for it.
   Outcome<Done> check_session() const;
   // The session, the policy, then the session's limits. It sends nothing anywhere.
+  // A decision with a need is a failure: meet the need, and judge again.
   Outcome<Done> judge(const policy::Request& request);
+  // For the gateway's own request: the policy of the exchange that it serves, and what takes the place of `judge`.
+  void keep_to(std::shared_ptr<const Terms> terms);
+  Outcome<Done> permit(const policy::Request& request, const policy::Question& question);
   // For a request that `judge` allowed: records the intent, resolves the name and guards its addresses.
   Task<Outcome<net::Route>> clear(const policy::Request& request);
   // Whether the verdict would be the same if the request had these fields too.
@@ -35,14 +39,18 @@ class Checkpoint {
   // For a tunnel that is let in: what goes through it has events of its own.
   void leave_to_its_contents() { concluded_ = true; }
   void succeed();
+  // Puts the failure in the event, in case the exchange is cut short before `fail`.
+  void note(const Failure& failure);
   audit::EventId fail(const Failure& failure);
 
   const policy::Decision& decision() const { return decision_; }
   Caller& caller() const { return *caller_; }
+  const std::shared_ptr<const Terms>& terms() const { return terms_; }
   audit::Event event;
 
  private:
   const policy::SessionLimits& limits() const { return terms_->binding->policy().limits(); }
+  void describe_decision();
   Outcome<Done> adopt_decision();
   Outcome<Done> check_limits(const policy::Request& request);
   audit::EventId conclude();
@@ -51,7 +59,7 @@ class Checkpoint {
   std::shared_ptr<Caller> caller_;
   std::shared_ptr<const Terms> terms_;
   policy::Decision decision_;
-  std::string fingerprint_;
+  std::string fingerprint_, refs_, masked_path_;
   net::Instant began_;
   bool intended_ = false, concluded_ = false;
 };

@@ -2,7 +2,8 @@
 
 #include "proxy/base/text.hpp"
 #include "proxy/credentials/swap.hpp"
-#include "proxy/gateway/refusal.hpp"
+#include "proxy/gateway/inspection.hpp"
+#include "proxy/gateway/own_form.hpp"
 #include "proxy/gateway/relay.hpp"
 
 namespace sallyport::gateway {
@@ -29,7 +30,8 @@ bool is_idempotent(std::string_view method) {
 class Exchange {
  public:
   Exchange(Connection& connection, const Entrance& entrance, http::ClientStream& client)
-      : worker_(connection.worker),
+      : connection_(connection),
+        worker_(connection.worker),
         entrance_(entrance),
         client_(client),
         head_(client.head()),
@@ -43,13 +45,18 @@ class Exchange {
   Task<Outcome<Done>> forward();
   Task<Outcome<Done>> prepare(http::RequestHead& outgoing);
   Task<Outcome<Done>> send(const net::Route& route, const http::RequestHead& outgoing, RequestBody& body);
+  Inspection& inspection();
+  Task<> turn_away(Failure failure);
 
+  Connection& connection_;
   Worker& worker_;
   const Entrance& entrance_;
   http::ClientStream& client_;
   http::RequestHead& head_;
   Authority authority_;
   policy::Request request_{.authority = authority_};
+  std::unique_ptr<Inspection> inspection_;
+  bool forwarding_ = false;
   Checkpoint checkpoint_;  // Last, since its event borrows from the others.
 };
 
@@ -129,6 +136,7 @@ Task<Outcome<Done>> Exchange::prepare(http::RequestHead& outgoing) {
   }
   const Status edited = credentials::apply_edits(decision, material ? &material->secret : nullptr, outgoing);
   if (!edited) co_return unavailable(concat("is unusable: ", edited.error().message));
+  if (inspection_) co_return inspection_->edit(material ? &material->secret : nullptr, outgoing);
   co_return Done{};
 }
 
@@ -152,9 +160,10 @@ Task<Outcome<Done>> Exchange::send(const net::Route& route, const http::RequestH
 }
 
 Task<Outcome<Done>> Exchange::forward() {
-  RequestBody body(client_, checkpoint_, request_);
+  forwarding_ = true;
+  RequestBody body(inspection_ ? static_cast<http::Source&>(inspection_->body) : client_, checkpoint_, request_);
   // A fault in what came with the head is refused before anything leaves.
-  if (head_.body.follows && body.ready()) {
+  if (head_.body.follows && !inspection_ && body.ready()) {
     const auto first = co_await body.read();
     if (!first) co_return first.error();
     if (first->last && first->bytes.empty() && first->trailers == nullptr) head_.body.follows = false;
@@ -168,8 +177,26 @@ Task<Outcome<Done>> Exchange::forward() {
   co_return outcome;
 }
 
+Inspection& Exchange::inspection() {
+  if (!inspection_) inspection_ = std::make_unique<Inspection>(connection_, client_, checkpoint_, request_);
+  return *inspection_;
+}
+
+Task<> Exchange::turn_away(Failure failure) {
+  OwnForm form;
+  if (!client_.fault() && checkpoint_.check_session() && may_have_own_form(head_, failure)) {
+    checkpoint_.note(failure);
+    form = co_await own_form(head_, inspection().body, !forwarding_);
+  }
+  co_await refuse(client_, checkpoint_, std::move(failure), worker_.services.limits.idle_client_timeout, form);
+  co_return Done{};
+}
+
 Task<> Exchange::run() {
   Outcome<Done> outcome = admit();
+  if (checkpoint_.decision().need) {
+    outcome = co_await inspection().settle();
+  }
   if (outcome) {
     outcome = co_await forward();
   }
@@ -178,7 +205,7 @@ Task<> Exchange::run() {
   } else if (checkpoint_.event.status != 0 || outcome.error().reason == Reason::aborted) {
     checkpoint_.fail(outcome.error());
   } else {
-    co_await refuse(client_, checkpoint_, outcome.error(), worker_.services.limits.idle_client_timeout);
+    co_await turn_away(outcome.error());
   }
   co_return Done{};
 }

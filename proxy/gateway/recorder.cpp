@@ -8,7 +8,8 @@
 namespace sallyport::gateway {
 
 void Recorder::write(audit::Event event, bool as_intent) {
-  const std::array texts{&event.host, &event.method, &event.path, &event.account, &event.message};
+  const std::array texts{&event.host,    &event.method, &event.path, &event.account,
+                         &event.message, &event.refs,   &event.tool};
   std::array<std::string, texts.size()> storage;
   for (std::size_t i = 0; i < texts.size(); ++i) *texts[i] = session::without_tokens(*texts[i], storage[i]);
   if (as_intent) {

@@ -48,7 +48,7 @@ bool is_git(const http::RequestHead& request) {
   return agent != nullptr && agent->starts_with("git/");
 }
 
-std::string build(const http::RequestHead& request, const Failure& failure, const std::string& id,
+std::string build(const http::RequestHead& request, const Failure& failure, const std::string& id, const OwnForm& form,
                   http::ResponseHead& head) {
   http::Fields& fields = head.fields;
   const std::string_view reason = name_of(failure.reason);
@@ -64,22 +64,28 @@ std::string build(const http::RequestHead& request, const Failure& failure, cons
     fields.add("grpc-message", fields.keep(percent_encode(line)));
     return {};
   }
+  const std::string json =
+      boost::json::serialize(boost::json::object{{"reason", reason}, {"message", message}, {"request_id", id}});
+  if (form.write) {
+    head.phrase = "OK";
+    fields.add("Content-Type", form.content_type);
+    return form.write({reason, line, json});
+  }
   head.phrase = row_of(failure.status).phrase;
   if (failure.status == 401) fields.add("WWW-Authenticate", "Basic realm=\"sallyport\"");
   if (failure.status == 407) fields.add("Proxy-Authenticate", "Basic realm=\"sallyport\"");
   fields.add("Content-Type", is_git(request) ? "text/plain" : "application/json");
-  if (is_git(request)) return line + "\n";
-  return boost::json::serialize(boost::json::object{{"reason", reason}, {"message", message}, {"request_id", id}}) +
-         "\n";
+  return (is_git(request) ? line : json) + "\n";
 }
 
 }  // namespace
 
-Task<> refuse(http::ClientStream& client, Checkpoint& checkpoint, Failure failure, net::Limits::Duration patience) {
+Task<> refuse(http::ClientStream& client, Checkpoint& checkpoint, Failure failure, net::Limits::Duration patience,
+              OwnForm form) {
   if (failure.status == 0) failure.status = status_of(failure.reason);
   http::ResponseHead head;
-  head.status = checkpoint.event.status = is_grpc(client.head()) ? std::uint16_t{200} : failure.status;
-  const std::string body = build(client.head(), failure, checkpoint.fail(failure).text(), head);
+  head.status = checkpoint.event.status = form.write || is_grpc(client.head()) ? std::uint16_t{200} : failure.status;
+  const std::string body = build(client.head(), failure, checkpoint.fail(failure).text(), form, head);
   if (!body.empty()) head.body = {client.head().method != "HEAD", body.size()};
   client.send_head(head);
   const http::Piece whole{body, true};

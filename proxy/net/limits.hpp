@@ -17,6 +17,13 @@ struct Limits {
   std::size_t connections = 0;           // In all; 0 takes it from the descriptor limit.
   std::size_t denials_per_second = 100;  // Recorded singly, for each session; the rest are summed up.
 
+  // Request bodies that the policy reads: one, unless its rule or service says otherwise; a session's; and all.
+  std::size_t inspected_body = std::size_t{8} << 20;
+  std::size_t session_held_bodies = std::size_t{256} << 20;
+  std::size_t held_bodies = std::size_t{1} << 30;
+
+  Duration body_timeout = std::chrono::minutes(2);     // For such a body to arrive.
+  Duration lookup_timeout = std::chrono::seconds(30);  // For the origin to say whose the ids in a request are.
   Duration head_timeout = std::chrono::seconds(10);
   Duration handshake_timeout = std::chrono::seconds(10);
   Duration connect_timeout = std::chrono::seconds(10);

@@ -75,6 +75,8 @@ void read_limits(const Node& node, net::Limits& limits) {
       {"http2_streams", &limits.http2_streams},   {"session_connections", &limits.session_connections},
       {"connections", &limits.connections},       {"denials_per_second", &limits.denials_per_second}};
   const std::pair<std::string_view, net::Limits::Duration*> waits[] = {
+      {"body_timeout", &limits.body_timeout},
+      {"lookup_timeout", &limits.lookup_timeout},
       {"head_timeout", &limits.head_timeout},
       {"handshake_timeout", &limits.handshake_timeout},
       {"connect_timeout", &limits.connect_timeout},
@@ -88,6 +90,16 @@ void read_limits(const Node& node, net::Limits& limits) {
   if (const Node* value = node.find("head_size")) {
     limits.head_size = value->size();
     if (limits.head_size < smallest_head || limits.head_size > largest_head) value->fail("expected 1KiB to 16MiB");
+  }
+  const std::pair<std::string_view, std::size_t*> sizes[] = {{"inspected_body", &limits.inspected_body},
+                                                             {"session_held_bodies", &limits.session_held_bodies},
+                                                             {"held_bodies", &limits.held_bodies}};
+  for (const auto& [key, size] : sizes) {
+    known.push_back(key);
+    const Node* value = node.find(key);
+    if (value == nullptr) continue;
+    *size = value->size();
+    if (*size == 0) value->fail("this limit is at least 1 byte, and cannot be turned off");
   }
   for (const auto& [key, count] : counts) {
     known.push_back(key);

@@ -7,6 +7,7 @@
 
 #include "policy/policy.hpp"
 #include "proxy/base/crypto.hpp"
+#include "proxy/session/facts.hpp"
 #include "proxy/session/handed_out.hpp"
 #include "proxy/session/names.hpp"
 #include "proxy/session/usage.hpp"
@@ -53,6 +54,7 @@ class Session final : public policy::Tokens {
 
   Names& names() { return names_; }
   HandedOut& handed_out() { return handed_out_; }
+  Facts& facts() { return facts_; }
   Usage& usage() { return usage_; }
 
  private:
@@ -69,6 +71,7 @@ class Session final : public policy::Tokens {
 
   Names names_;
   HandedOut handed_out_;
+  Facts facts_;
   Usage usage_;
 };
 

@@ -46,6 +46,7 @@ struct Usage {
   Rate requests;
   Total upload, download;
   std::atomic<std::size_t> connections{0};
+  std::atomic<std::size_t> held{0};  // Bytes of request bodies in memory.
 };
 
 }  // namespace sallyport::session

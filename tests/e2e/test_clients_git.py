@@ -78,7 +78,8 @@ def test_a_push_of_20_mib(client, sallyport, host, version):
     sallyport.write("app/large", content)
     client.sh(f"cd app && git add . && git {' '.join(AUTHOR)} commit -m large")
 
-    assert "403" in git(client, "-C app push https://git.example.com/acme/frozen.git main", status=1).stderr
+    refused = git(client, "-C app push https://git.example.com/acme/frozen.git main", status=1)
+    assert "sallyport: denied_by_rule" in refused.stderr
     assert "/acme/frozen.git/git-receive-pack" not in host.origin.paths
 
     git(client, "-C app push origin main")

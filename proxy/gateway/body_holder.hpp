@@ -1,0 +1,71 @@
+// Holds a request's body, or its start, while the policy reads it, and then gives out the same bytes.
+#pragma once
+
+#include "policy/body/git.hpp"
+#include "proxy/gateway/checkpoint.hpp"
+
+namespace sallyport::gateway {
+
+// Bytes counted against a session's budget for held bodies, and against the gateway's.
+class Charge {
+ public:
+  explicit Charge(const Connection& connection) : services_(connection.worker.services), caller_(connection.caller()) {}
+  Charge(const Charge&) = delete;
+  Charge& operator=(const Charge&) = delete;
+  ~Charge() { give_back(bytes_); }
+
+  Outcome<Done> add(std::size_t bytes);
+  void clear() { give_back(bytes_); }
+
+ private:
+  void give_back(std::size_t bytes);
+
+  Services& services_;
+  std::shared_ptr<Caller> caller_;
+  std::size_t bytes_ = 0;
+};
+
+// The connection must have a session.
+class BodyHolder final : public http::Source {
+ public:
+  BodyHolder(const Connection& connection, http::ClientStream& client);
+
+  // Reads on until `need` is met, or cannot be. Not after `read`.
+  Task<Outcome<Done>> hold(const policy::Need& need);
+  // It lasts until the last piece has been read, or with trailers for good.
+  const policy::HeldBody& held() const { return held_; }
+  const std::optional<policy::body::Push>& push() const { return push_; }
+  // The size as sent, once the body has ended.
+  std::optional<std::uint64_t> size() const;
+  bool has_trailers() const { return trailers_ != nullptr; }
+  // Gives out `body` in place of the whole that is held.
+  Outcome<Done> replace(Secret body);
+  // Drops the rest of the body, until the deadline for holding it.
+  Task<> drain();
+
+  Task<Outcome<http::Piece>> read() override;
+  bool ready() override { return !given_ || client_.ready(); }
+
+ private:
+  std::string_view sent() const { return {bytes_.data(), bytes_.size()}; }
+  Outcome<Done> make_room(std::size_t size);
+  Task<Outcome<Done>> read_more(std::size_t most);
+  bool has_commands();
+  Outcome<Done> decode(std::size_t most);
+  Task<Outcome<http::Piece>> give();
+  Task<Outcome<http::Piece>> pass_on();
+
+  http::ClientStream& client_;
+  Charge charge_;
+  net::Instant deadline_;
+  std::vector<char> bytes_;
+  std::string decoded_;
+  std::optional<Secret> replacement_;
+  http::Fields* trailers_ = nullptr;
+  policy::HeldBody held_;
+  std::optional<policy::body::Push> push_;
+  std::size_t next_look_ = 1, offset_ = 0;
+  bool ended_ = false, given_ = false, passed_end_ = false;
+};
+
+}  // namespace sallyport::gateway
