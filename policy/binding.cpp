@@ -76,8 +76,7 @@ Openings find_openings(const Binding::State& state, const Host& host, std::uint1
 BoundParts bind_parts(const Document& document, Expander& expander) {
   std::vector<Rule> rules;
   rules.reserve(document.templates.size());
-  for (const RuleSource& source : document.templates)
-    rules.push_back(read_rule(source, document.credentials, expander));
+  for (const RuleSource& source : document.templates) read_rule(source, document.credentials, expander, rules);
   BoundParts parts{document.credentials.bind(expander), RuleSet(std::move(rules), document.credentials)};
   check_conflicts(parts.rules, document.rules, document.credentials);
   return parts;
@@ -86,6 +85,9 @@ BoundParts bind_parts(const Document& document, Expander& expander) {
 void Binding::State::find(const Host& host, Sites& found) const {
   for (const RuleSet* rules : rule_sets()) rules->find(host, found);
   if (host.address() && judged_as(*host.address()) != *host.address()) find_denials(*host.address(), found);
+  if (found.size() < 2) return;
+  const auto names_it = [](const Site* site) { return !site->fallback && !site->host.is_everything(); };
+  if (std::ranges::any_of(found, names_it)) std::erase_if(found, [](const Site* site) { return site->fallback; });
 }
 
 void Binding::State::find_denials(IpAddress address, Sites& found) const {

@@ -5,19 +5,20 @@
 
 namespace sallyport::policy {
 
-// One header or query parameter.
+// One header, parameter, segment or value.
 struct Carried {
   Edit swap;                              // How the token would be swapped.
-  std::string_view whole;                 // The header's value, or the parameter's NAME=VALUE.
+  std::string_view whole;                 // What goes when it is removed.
   std::optional<std::size_t> credential;  // Whose token it holds.
   bool misused = false;                   // That credential is not for this host or this place.
   std::string foreign;                    // What it holds besides a token.
+  Edit::Change removes = Edit::Change::remove;
 
-  Edit removal() const { return {swap.place, Edit::Change::remove, swap.field, whole, {}}; }
+  Edit removal() const { return {swap.place, removes, swap.field, whole, {}}; }
 };
 
-// Headers first, then query parameters in order. `sites` are those that cover the request.
+// Headers first, then the target and the body, each in order. `sites` are those that cover the request.
 std::pmr::vector<Carried> find_carried(const RequestView& view, const Sites& sites, const CredentialTable& table,
-                                       const Tokens& tokens);
+                                       const Tokens& tokens, Doubts& doubts);
 
 }  // namespace sallyport::policy

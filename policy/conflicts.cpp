@@ -19,7 +19,8 @@ bool are_apart(const std::vector<Glob>& ours, const std::vector<Glob>& theirs) {
 
 bool share_a_method(const Rule& a, const Rule& b) {
   const auto allows_one_of = [](const Rule& rule, const Rule& other) {
-    return std::ranges::any_of(other.methods, [&](const std::string& method) { return allows_method(rule, method); });
+    return std::ranges::any_of(other.methods,
+                               [&](const std::string& method) { return allows_method(rule.methods, method); });
   };
   return a.methods.empty() || b.methods.empty() || allows_one_of(a, b) || allows_one_of(b, a);
 }

@@ -2,13 +2,15 @@
 #include <algorithm>
 
 #include "policy/address_class.hpp"
+#include "policy/body_view.hpp"
 #include "policy/carried.hpp"
+#include "policy/deep_match.hpp"
+#include "policy/message.hpp"
 
 namespace sallyport::policy {
 namespace {
 
 constexpr std::size_t usual_sites = 8;
-constexpr std::size_t longest_method_shown = 32;
 
 // How far a rule took the request. Of those that allow it, the last is preferred.
 enum class Progress : std::uint8_t {
@@ -44,6 +46,8 @@ struct Outcome {
   Progress progress = Progress::host;
   const Rule* rule = nullptr;
   std::string_view account;
+  const Route* route = nullptr;
+  std::string_view objection;
 
   bool beats(const Outcome& other) const {
     if (progress != other.progress) return progress > other.progress;
@@ -58,6 +62,14 @@ struct Outcome {
   }
 };
 
+// A rule that matches so far, and waits for the body or for facts.
+struct Waiting {
+  const Rule* rule;
+  Progress at_best;
+  Doubts doubts;
+};
+using WaitingRules = std::pmr::vector<Waiting>;
+
 // `rule` is null for a request that only `mode: observe` lets through.
 bool opens(const Rule* rule, const Request& request, IpAddress address, std::span<const IpNetwork> private_networks) {
   if (is_public(address)) return true;
@@ -68,15 +80,30 @@ bool opens(const Rule* rule, const Request& request, IpAddress address, std::spa
          (!rule->any_tenant && std::ranges::any_of(private_networks, holds));
 }
 
+// With no list to wait in, a rule in doubt matches.
+void try_deep_denial(const Rule& rule, const RequestView& view, Outcome& best, WaitingRules* waiting) {
+  DeepMatch match = deep_match_deny(rule, view);
+  if (match.reason == Reason::none) return;
+  if (match.doubts.waits() && waiting != nullptr) {
+    waiting->push_back({&rule, Progress::host, std::move(match.doubts)});
+    return;
+  }
+  best = {.rule = &rule, .account = match.account, .route = match.route};
+  if (match.doubts.unreadable.empty()) return;
+  best.objection = view.keep(concat("denies a body that cannot be read: ", match.doubts.unreadable));
+}
+
 // Updates `best` with the deny rules of one site. A rule that must read a stream cannot, and
 // `unread_matches` says whether it then matches.
-void try_denials(const Site& site, const RequestView& view, bool unread_matches, Outcome& best) {
+void try_denials(const Site& site, const RequestView& view, bool unread_matches, Outcome& best, WaitingRules* waiting) {
   const Request& request = view.request();
   if (site.effect != Effect::deny || !site.host.covers(request.scheme, request.authority.port)) return;
   const auto visit = [&](const Rule& rule) {
     if (!comes_before(rule, best.rule)) return;
     if (is_stream(request.scheme) && rule.reads_http()) {
       if (unread_matches) best = {.rule = &rule};
+    } else if (rule.is_deep()) {
+      try_deep_denial(rule, view, best, waiting);
     } else if (const Match match = match_deny(rule, view); match.reason != Reason::none) {
       best = {.rule = &rule, .account = match.account};
     }
@@ -88,48 +115,11 @@ void try_denials(const Site& site, const RequestView& view, bool unread_matches,
   for (const PathReading& reading : view.paths()) site.for_each_candidate(reading.segments, visit);
 }
 
-void try_address_denials(const Binding::State& state, const RequestView& view, IpAddress address, Outcome& best) {
+void try_address_denials(const Binding::State& state, const RequestView& view, IpAddress address, Outcome& best,
+                         WaitingRules* waiting) {
   Sites sites(view.memory());
   state.find_denials(address, sites);
-  for (const Site* site : sites) try_denials(*site, view, true, best);
-}
-
-std::string message_for(const Decision& decision, const RequestView& view) {
-  const Request& request = view.request();
-  const std::string where =
-      concat(name_of(request.scheme), "://", request.authority.text(default_port(request.scheme)));
-  const std::string rule = concat("Rule '", decision.rule_id, "'");
-  const std::string credential = decision.credential != nullptr ? concat("'", decision.credential->name, "'") : "";
-  switch (decision.reason) {
-    case Reason::malformed_request:
-      return concat("The request cannot be read safely: ", view.fault(), ".");
-    case Reason::denied_by_rule:
-      return concat(rule, " denies this request to ", where, ".");
-    case Reason::path_not_allowed:
-      return concat("No rule allows this path on ", where, ".");
-    case Reason::method_not_allowed:
-      return concat("No rule allows ", printable(request.method.substr(0, longest_method_shown)),
-                    view.methods().size() > 1 ? " with this method override" : "", " for this path on ", where, ".");
-    case Reason::account_not_allowed:
-      return concat(rule, " allows only certain accounts on ", where, ", and the request names ",
-                    decision.account.empty() ? "none." : "another.");
-    case Reason::condition_not_met:
-      return concat(rule, " needs headers or query parameters on ", where, " that the request does not match.");
-    case Reason::foreign_credential:
-      return concat("The request to ", where, " carries a credential that is not one of this session's tokens.");
-    case Reason::token_misuse:
-      return concat("The token for ", credential, " is not for this request to ", where,
-                    ", or not for this place in it.");
-    case Reason::missing_token:
-      return concat("This request to ", where, " needs the token for ", credential, ", which is in $",
-                    decision.credential->env.front(), ".");
-    case Reason::too_large:
-      return concat(rule, " allows a body of at most ", std::to_string(*decision.rule->max_body), " bytes.");
-    case Reason::address_not_allowed:
-      return concat("The address of ", where, " is not public, and no rule opens it.");
-    default:
-      return concat("No rule allows ", where, ".");
-  }
+  for (const Site* site : sites) try_denials(*site, view, true, best, waiting);
 }
 
 class Evaluation {
@@ -146,12 +136,17 @@ class Evaluation {
       decision.reason = Reason::denied_by_rule;
     } else {
       try_allow_rules();
-      conclude(decision);
+      if (waiting_.empty() || !settle_waiting(decision)) conclude(decision);
     }
     decision.rule = best_.rule;
     if (best_.rule != nullptr) decision.rule_id = best_.rule->id;
     decision.account = best_.account;
-    if (decision.reason != Reason::none) decision.message = message_for(decision, view_);
+    if (best_.rule != nullptr && best_.rule->use) name_action(decision);
+    if (const BodyView* body = view_.body_if_read()) {
+      decision.refs = body->refs();
+      decision.tool = body->tool();
+    }
+    if (decision.reason != Reason::none) decision.message = message_for(decision, view_, best_.objection);
     return decision;
   }
 
@@ -166,24 +161,99 @@ class Evaluation {
   bool try_deny_rules() {
     // When enforcing, no allow rule covers a stream that a deny rule must read: that is a load error.
     for (const Site* site : sites_) {
-      try_denials(*site, view_, state_.document().observes || site->host.network.has_value(), best_);
+      try_denials(*site, view_, state_.document().observes || site->host.network.has_value(), best_, &waiting_);
     }
-    for (const IpAddress address : request_.addresses) try_address_denials(state_, view_, address, best_);
+    for (const IpAddress address : request_.addresses) try_address_denials(state_, view_, address, best_, &waiting_);
     return best_.rule != nullptr;
   }
 
   void try_allow_rules() {
-    carried_ = find_carried(view_, sites_, state_.document().credentials, tokens_);
+    carried_ = find_carried(view_, sites_, state_.document().credentials, tokens_, carried_doubts_);
     for (const Site* site : sites_) {
       if (site->effect != Effect::allow) continue;
       // The index leaves out rules whose paths fail, and the first rule stands for them.
       consider({Progress::path, site->rules.front(), {}});
       site->for_each_candidate(view_.paths().front().segments, [&](const Rule& rule) {
+        if (rule.is_deep() || carried_doubts_.any()) return try_deep(*site, rule);
         const Match match = match_allow(rule, view_);
         const Progress progress = match.reason == Reason::none ? spend(rule) : progress_at(match.reason);
         if (progress >= Progress::foreign && !state_.counts_as_host(*site, rule)) counts_as_host_ = false;
         consider({progress, &rule, match.account});
       });
+    }
+  }
+
+  void try_deep(const Site& site, const Rule& rule) {
+    DeepMatch match = deep_match_allow(rule, view_);
+    Outcome outcome{Progress::host, &rule, match.account, match.route, match.objection};
+    if (match.reason != Reason::none) {
+      outcome.progress = progress_at(match.reason);
+      return consider(outcome);
+    }
+    outcome.progress = spend(rule, match.route != nullptr && match.route->optional_token);
+    if (!state_.counts_as_host(site, rule)) counts_as_host_ = false;
+    // Nothing is held, or asked of the origin, for a request that its credentials already refuse.
+    const bool token_may_follow = outcome.progress == Progress::no_token && carried_doubts_.any();
+    if ((outcome.progress < Progress::anonymous && !token_may_follow) ||
+        std::ranges::any_of(carried_, &Carried::misused)) {
+      return consider(outcome);
+    }
+    const Doubts& unread = match.doubts.unreadable.empty() ? carried_doubts_ : match.doubts;
+    match.doubts.want(carried_doubts_.wants);
+    if (!unread.unreadable.empty()) {
+      outcome.progress = unread.too_large ? Progress::body : Progress::condition;
+      outcome.objection = view_.keep(concat("must read the body, and it cannot be read: ", unread.unreadable));
+    } else if (match.doubts.waits()) {
+      waiting_.push_back({&rule, token_may_follow ? Progress::swapped : outcome.progress, std::move(match.doubts)});
+      return;
+    }
+    consider(outcome);
+  }
+
+  // False if the verdict does not depend on the waiting rules.
+  bool settle_waiting(Decision& decision) {
+    std::erase_if(waiting_, [&](const Waiting& each) {
+      return each.rule->effect == Effect::allow && each.at_best <= best_.progress;
+    });
+    if (waiting_.empty()) return false;
+    const Waiting& first = *std::ranges::min_element(waiting_, [](const Waiting& a, const Waiting& b) {
+      return std::tie(a.doubts.wants, b.at_best, a.rule->content) <
+             std::tie(b.doubts.wants, a.at_best, b.rule->content);
+    });
+    Need need{first.doubts.wants, request_.most_read, first.doubts.questions};
+    for (const Waiting& each : waiting_) {
+      const std::uint64_t usual = each.rule->use ? each.rule->use->service->held_body : 0;
+      need.most = std::max({need.most, usual, each.rule->max_body.value_or(0)});
+    }
+    // The origin is asked under a rule that would allow the request, and never without one.
+    const Outcome asker = first.rule->effect == Effect::allow ? Outcome{first.at_best, first.rule} : best_;
+    if (need.what == Need::What::facts && asker.progress < Progress::anonymous) {
+      if (!state_.document().observes) return false;
+      decision.reason = Reason::denied_by_rule;
+    } else {
+      for (Question& question : need.questions) {
+        question.rule = asker.rule;
+        if (asker.progress >= Progress::injected) question.credential = credential_at(asker.rule->credential);
+      }
+      decision.reason = Reason::condition_not_met;
+      decision.need = std::move(need);
+    }
+    best_ = {.rule = first.rule};
+    return true;
+  }
+
+  void name_action(Decision& decision) {
+    const Rule& rule = *best_.rule;
+    decision.service = rule.use->service->name;
+    if (best_.route != nullptr) decision.action = best_.route->action;
+    if (rule.effect == Effect::deny || decision.need || best_.progress > Progress::condition ||
+        best_.progress == Progress::account) {
+      return;
+    }
+    if (const auto action = unlisted_action(rule, view_); !action.empty()) {
+      decision.action = action;
+      best_.objection = view_.keep(
+          concat("does not list the action '", action, "' of ", decision.service, ", which this request needs"));
     }
   }
 
@@ -196,23 +266,26 @@ class Evaluation {
   }
 
   Progress judge_credentials(const Rule& rule) const {
-    bool token = false, other_token = false, foreign = false;
+    bool in_path = false, token = false, other_token = false, foreign = false;
     for (const Carried& carried : carried_) {
       if (is_stripped(carried, rule)) continue;
       foreign = foreign || !carried.foreign.empty();
       token = token || carried.credential;
+      in_path = in_path || carried.swap.place == Place::Kind::path;
       other_token = other_token || (carried.credential && carried.credential != rule.credential);
     }
     if (foreign && rule.foreign == Foreign::deny) return Progress::foreign;
-    if (!rule.credential) return Progress::anonymous;
+    // A token cannot be taken out of a path.
+    if (!rule.credential) return in_path ? Progress::other_token : Progress::anonymous;
     if (token) return other_token ? Progress::other_token : Progress::swapped;
     if (foreign) return Progress::anonymous;
     return state_.document().credentials.uses[*rule.credential].injected ? Progress::injected : Progress::no_token;
   }
 
   // The tests that follow matching.
-  Progress spend(const Rule& rule) const {
-    const Progress progress = judge_credentials(rule);
+  Progress spend(const Rule& rule, bool optional_token = false) const {
+    Progress progress = judge_credentials(rule);
+    if (progress == Progress::no_token && optional_token) progress = Progress::anonymous;
     if (progress < Progress::anonymous) return progress;
     if (rule.max_body && request_.body_size > rule.max_body) return Progress::body;
     return opens_addresses(&rule) ? progress : Progress::address;
@@ -262,7 +335,7 @@ class Evaluation {
   void grant(Decision& decision) const {
     const Rule& rule = *best_.rule;
     decision.inject = best_.progress == Progress::injected;
-    decision.strip_cookies = rule.credential.has_value();
+    decision.strip_cookies = rule.credential || rule.use;
     decision.max_body = rule.max_body;
     for (std::size_t i = 0; i < request_.fields.size(); ++i) {
       if (is_rerouting_field(request_.fields[i].name)) decision.edits.push_back({.field = i});
@@ -283,6 +356,8 @@ class Evaluation {
   RequestView view_;
   Sites sites_{view_.memory()};
   std::pmr::vector<Carried> carried_{view_.memory()};
+  Doubts carried_doubts_;
+  WaitingRules waiting_{view_.memory()};
   Outcome best_;
   bool counts_as_host_ = true;
 };
@@ -291,7 +366,13 @@ class Evaluation {
 
 Decision Binding::decide(const Request& request, const Tokens& tokens,
                          std::span<const IpNetwork> private_networks) const {
-  return Evaluation(*state_, request, tokens, private_networks).decide();
+  Decision decision = Evaluation(*state_, request, tokens, private_networks).decide();
+  if (decision.need.what == Need::What::body && request.body_size > decision.need.most) {
+    Request unheld = request;
+    unheld.body.state = HeldBody::State::too_large;
+    decision = Evaluation(*state_, unheld, tokens, private_networks).decide();
+  }
+  return decision;
 }
 
 bool Binding::admits(const Decision& decision, const Request& request, IpAddress address,
@@ -300,7 +381,7 @@ bool Binding::admits(const Decision& decision, const Request& request, IpAddress
   if (std::ranges::none_of(state_->rule_sets(), &RuleSet::denies_addresses)) return true;
   const RequestView view(request);
   Outcome denial;
-  try_address_denials(*state_, view, address, denial);
+  try_address_denials(*state_, view, address, denial, nullptr);
   return denial.rule == nullptr;
 }
 

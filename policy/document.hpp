@@ -9,6 +9,7 @@
 #include "policy/example.hpp"
 #include "policy/rule_reader.hpp"
 #include "policy/rule_set.hpp"
+#include "policy/service.hpp"
 
 namespace sallyport::policy {
 
@@ -21,12 +22,23 @@ struct Document {
   bool limits_hosts = false;  // `limits.hosts` is set, so any_tenant rules count too.
   ParamSpecs params;
   bool uses_tenant = false;
+  Catalogue catalogue;
+  std::vector<std::string> service_files;
+  std::vector<const Service*> allowed_services;  // Those that allow rules name.
+  std::size_t allow_rules = 0, deny_rules = 0;   // As written.
   CredentialTable credentials;
   RuleSet rules;                                         // Those that use no parameter.
   std::vector<RuleSource> templates;                     // The others, which are read again for each session.
   std::vector<std::unique_ptr<const yaml::Tree>> trees;  // Those that `templates` point into.
   std::vector<TestCase> tests;
 };
+
+// Runs the tests of a description, and gives a line for each that fails.
+struct ServiceTrial {
+  std::size_t count = 0;
+  std::vector<std::string> failures;
+};
+Result<ServiceTrial> try_service(const std::shared_ptr<const Service>& service);
 
 // What one session's parameters make of a document.
 struct BoundParts {
@@ -47,7 +59,7 @@ struct Binding::State {
   std::span<const Credential> credentials() const {
     return own.credentials.empty() ? document().credentials.credentials : own.credentials;
   }
-  // The sites whose pattern matches `host`, whatever the scheme and port.
+  // The sites whose pattern matches `host`, whatever the scheme and port, less a fallback that yields to them.
   void find(const Host& host, Sites& found) const;
   // The deny sites on ranges that hold `address`, or the IPv4 address inside it.
   void find_denials(IpAddress address, Sites& found) const;

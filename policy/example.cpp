@@ -56,6 +56,56 @@ bool lists(const Example& example, std::string_view header, std::string_view wor
   return false;
 }
 
+std::string place_of(const Edit& edit, const Request& request) {
+  const std::string_view name = edit.token.substr(0, edit.token.find('='));
+  switch (edit.place) {
+    case Edit::Place::header:
+      return edit.change == Edit::Change::cut ? "websocket-protocol"
+                                              : concat("header:", request.fields[edit.field].name);
+    case Edit::Place::query:
+      return concat("query:", name);
+    case Edit::Place::form:
+      return edit.change == Edit::Change::cut ? "form" : concat("form:", name);
+    default:
+      return "json";
+  }
+}
+
+// Stands in for the gateway, which meets what a decision needs.
+class Provider {
+ public:
+  explicit Provider(const Example& example) : example_(example) {}
+
+  void meet(const Need& need, Request& request, std::vector<Field>& fields) {
+    if (need.what != Need::What::facts) return hold(need, request, fields);
+    for (const Question& question : need.questions) {
+      const std::string& key = keys_.emplace_back(question.key);
+      const std::string id = key.substr(key.rfind(':') + 1);
+      const auto known = example_.facts.find(id);
+      if (known == example_.facts.end()) unknown_ids.push_back(id);
+      facts_.push_back({key, known == example_.facts.end() ? std::string_view() : known->second});
+    }
+    request.facts = facts_;
+  }
+
+  std::vector<std::string> unknown_ids;
+
+ private:
+  void hold(const Need& need, Request& request, std::vector<Field>& fields) {
+    const std::size_t most = need.what == Need::What::body ? need.most : example_.body.size() + need.most;
+    const auto text = body::decode(fields, example_.body, most, decoded_);
+    request.body = text ? HeldBody{HeldBody::State::whole, *text} : HeldBody{HeldBody::State::unreadable};
+    for (Field& field : fields) {
+      if (text && iequals(field.name, "content-encoding")) field.value = "identity";
+    }
+  }
+
+  const Example& example_;
+  std::string decoded_;
+  std::deque<std::string> keys_;
+  std::vector<Fact> facts_;
+};
+
 Verdict verdict_of(const Decision& decision, const Request& request) {
   Verdict verdict{.reason = decision.reason,
                   .observed = decision.observed,
@@ -64,25 +114,41 @@ Verdict verdict_of(const Decision& decision, const Request& request) {
                   .rule_position = decision.rule != nullptr ? decision.rule->at.text() : "",
                   .account = decision.account,
                   .credential = decision.credential != nullptr ? decision.credential->name : "",
-                  .injected = decision.inject};
+                  .injected = decision.inject,
+                  .service = std::string(decision.service),
+                  .action = std::string(decision.action),
+                  .tool = decision.tool,
+                  .refs = decision.refs};
   for (const Edit& edit : decision.edits) {
-    if (edit.change != Edit::Change::remove) continue;
-    verdict.removed.push_back(edit.place == Edit::Place::header
-                                  ? concat("header:", request.fields[edit.field].name)
-                                  : concat("query:", edit.token.substr(0, edit.token.find('='))));
+    if (!edit.swaps()) verdict.removed.push_back(place_of(edit, request));
   }
   for (const Field& field : request.fields) {
     if (decision.strip_cookies && iequals(field.name, "cookie"))
       verdict.removed.push_back(concat("header:", field.name));
   }
-  Suggestion suggestion = suggest({request.scheme, request.authority.host.text(), request.authority.port,
-                                   request.method, request.target, decision.account, decision.reason});
+  Suggestion suggestion =
+      suggest({request.scheme, request.authority.host.text(), request.authority.port, request.method, request.target,
+               decision.account, decision.reason, decision.service, decision.action});
   verdict.suggestion = std::move(suggestion.text);
   verdict.suggests_rule = suggestion.is_rule;
   return verdict;
 }
 
 }  // namespace
+
+std::string push_body(std::span<const std::string> refs) {
+  constexpr std::size_t id_digits = 40, length_digits = 4;
+  std::string text;
+  for (const std::string_view ref : refs) {
+    const bool deletes = ref.starts_with(':');
+    std::string line = concat(std::string(id_digits, '1'), " ", std::string(id_digits, deletes ? '0' : '2'), " ",
+                              ref.substr(deletes ? 1 : 0));
+    if (text.empty()) line += concat(std::string(1, '\0'), "report-status");
+    const std::size_t size = line.size() + length_digits;
+    text += concat(hex_encode(std::string{static_cast<char>(size >> 8), static_cast<char>(size)}), line);
+  }
+  return text + "0000";
+}
 
 Status check_example(const Example& example, const CredentialTable& credentials) {
   if (!is_http_token(example.method)) return Error{"expected METHOD URL, such as GET https://example.com/"};
@@ -116,12 +182,19 @@ Result<Verdict> judge(const std::shared_ptr<const Policy>& policy, const Example
   const bool handshake = iequals(example.method, "GET") && lists(example, "upgrade", "websocket");
   const std::string_view method = handshake ? std::string_view("WEBSOCKET") : example.method;
   Request request{url.scheme, *authority, method, url.target, fields, example.body.size(), {}};
+  Provider provider(example);
   Decision decision = (*binding)->decide(request, WrittenTokens(), private_networks);
-  if (decision.allowed() && !example.addresses.empty()) {
-    request.addresses = example.addresses;
+  while (decision.need || (decision.allowed() && request.addresses.size() < example.addresses.size())) {
+    if (decision.need) {
+      provider.meet(decision.need, request, fields);
+    } else {
+      request.addresses = example.addresses;
+    }
     decision = (*binding)->decide(request, WrittenTokens(), private_networks);
   }
-  return verdict_of(decision, request);
+  Verdict verdict = verdict_of(decision, request);
+  verdict.unknown_ids = std::move(provider.unknown_ids);
+  return verdict;
 }
 
 }  // namespace sallyport::policy

@@ -18,6 +18,7 @@ struct Example {
   Params params;
   std::string tenant;
   std::vector<IpAddress> addresses;  // What the name resolves to.
+  Params facts;                      // The account of each id; the origin does not know any other.
 };
 
 // A Decision that borrows nothing.
@@ -29,7 +30,13 @@ struct Verdict {
   std::vector<std::string> removed;  // The places that the origin does not see, such as header:Authorization.
   std::string suggestion;            // See `suggest`.
   bool suggests_rule = false;
+  std::string service, action, tool;
+  std::vector<std::string> refs;
+  std::vector<std::string> unknown_ids;  // Those that the gateway would ask about, and `facts` lacks.
 };
+
+// The start of a push that updates `refs`, and deletes those written as :REF.
+std::string push_body(std::span<const std::string> refs);
 
 // An error means that the example is badly written, not that it is refused.
 Result<Verdict> judge(const std::shared_ptr<const Policy>& policy, const Example& example,
@@ -40,7 +47,7 @@ struct TestCase {
   Example example;
   bool allowed = false;
   std::optional<Reason> reason;
-  std::optional<std::string> account, credential;
+  std::optional<std::string> account, credential, action;
 
   // How the verdict differs from the expected one; empty if it does not. What `mode: observe` only
   // records counts as denied, so that a policy's tests hold before and after it is enforced.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "policy/body/json.hpp"
 #include "policy/yaml.hpp"
 
 namespace sallyport::policy {
@@ -22,10 +23,14 @@ Result<Place> Place::make(Kind kind, std::string_view name) {
   if (name.empty() || std::ranges::any_of(name, is_control) || (kind == Kind::header && !is_http_token(name))) {
     return Error{concat(yaml::quote(name), " is not a valid name")};
   }
+  if (kind == Kind::json && name.find("${") == std::string_view::npos) {
+    if (const auto pointer = body::JsonPointer::parse(name); !pointer) return pointer.error();
+    return Place{kind, std::string(name)};
+  }
   if (name.find('*') != std::string_view::npos || name.find("${") != std::string_view::npos) {
     return Error{"a name holds no wildcard or parameter"};
   }
-  if (kind == Kind::query) return Place{kind, std::string(name)};
+  if (kind != Kind::header) return Place{kind, std::string(name)};
   constexpr std::string_view own[] = {"host",       "connection", "content-length",      "transfer-encoding", "te",
                                       "keep-alive", "upgrade",    "proxy-authorization", "proxy-connection"};
   std::string lowered = lower(name);
@@ -39,10 +44,16 @@ Result<Place> Place::parse(std::string_view text) {
   const std::string kind = lower(take_until(text, ':'));
   if (kind == "header") return make(Kind::header, trim(text));
   if (kind == "query") return make(Kind::query, trim(text));
-  if (kind == "json" || kind == "form" || kind == "path" || kind == "websocket-protocol") {
-    return Error{concat("the place '", kind, "' is not supported in this release; use header:NAME or query:NAME")};
-  }
-  return Error{"expected header:NAME or query:NAME"};
+  if (kind == "form") return make(Kind::form, trim(text));
+  if (kind == "json") return make(Kind::json, trim(text));
+  if (kind == "path" && text.empty()) return Place{Kind::path};
+  if (kind == "websocket-protocol") return Place{Kind::header, std::string(subprotocol_field), std::string(trim(text))};
+  return Error{"expected header:NAME, query:NAME, form:NAME, json:/POINTER, path or websocket-protocol"};
+}
+
+Result<Place> Place::parse_for_account(std::string_view text) {
+  if (istarts_with(text, "header:") || istarts_with(text, "query:") || istarts_with(text, "json:")) return parse(text);
+  return Error{"expected header:NAME, query:NAME or json:/POINTER"};
 }
 
 }  // namespace sallyport::policy

@@ -10,13 +10,18 @@
 
 namespace sallyport::policy {
 
+constexpr std::string_view subprotocol_field = "sec-websocket-protocol";
+
 struct Place {
   using Kind = Edit::Place;
 
   Kind kind = Kind::header;
-  std::string name;  // In lower case for a header.
+  std::string name;                        // In lower case for a header.
+  std::optional<std::string> subprotocol;  // For websocket-protocol, a header: what precedes the token; may be empty.
 
-  // header:NAME or query:NAME.
+  // header:NAME, query:NAME or json:/POINTER.
+  static Result<Place> parse_for_account(std::string_view text);
+  // Also form:NAME, path and websocket-protocol[:PREFIX].
   static Result<Place> parse(std::string_view text);
   static Result<Place> make(Kind kind, std::string_view name);
   bool operator==(const Place&) const = default;

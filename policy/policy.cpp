@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "policy/credential_defaults.hpp"
 #include "policy/document.hpp"
 #include "policy/file_path.hpp"
+#include "policy/secret_ref.hpp"
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/file.hpp"
 
@@ -38,12 +40,41 @@ const std::string& read_name(const Node& node) {
   return node.scalar;
 }
 
+// A rule from the command line.
+struct ExtraRule {
+  std::string id, service, host, credential;
+};
+
+ExtraRule read_allow_flag(const std::string& word, std::size_t index, const LoadOptions& options) {
+  ExtraRule rule{concat("--allow[", std::to_string(index), "]")};
+  std::string_view rest = word;
+  const std::string_view first = take_until(rest, '=');
+  const bool is_service = !first.empty() && word != "localhost" && first.find_first_of(".:*") == std::string::npos;
+  rule.service = is_service ? first : "";
+  rule.host = is_service ? rest : word;
+  if (options.service_secrets.contains(rule.service)) rule.credential = rule.service;
+  return rule;
+}
+
 class Loader {
  public:
-  void add_policy(std::string_view text, const std::string& path) {
+  void add_policy(std::string_view text, const std::string& path, const LoadOptions& options) {
     auto tree = open("policy", text, path);
-    const Node& root = tree->root();
-    root.expect_keys({"version", "name", "mode", "params", "credentials", "allow", "deny", "limits", "tests"});
+    const std::size_t templates = document_->templates.size();
+    read_policy(tree->root(), path, options);
+    if (document_->templates.size() > templates) document_->trees.push_back(std::move(tree));
+  }
+
+  // One of the small policies that test a description.
+  void add_trial(const Node& root, std::shared_ptr<const Service> service) {
+    root.expect_keys({"credentials", "allow", "deny", "tests"});
+    document_->catalogue.own.push_back(std::move(service));
+    read_policy(root, "", {});
+  }
+
+  void read_policy(const Node& root, const std::string& path, const LoadOptions& options) {
+    root.expect_keys(
+        {"version", "name", "mode", "services", "params", "credentials", "allow", "deny", "limits", "tests"});
     document_->name = path.empty() ? "default" : stem_of(path);
     if (const Node* name = root.find("name")) document_->name = read_name(*name);
     if (const Node* mode = root.find("mode")) document_->observes = mode->one_of({"enforce", "observe"}) == 1;
@@ -52,13 +83,17 @@ class Loader {
     for (const auto& [name, spec] : document_->params) {
       if (spec.default_value) defaults_.emplace(name, *spec.default_value);
     }
-    if (const Node* credentials = root.find("credentials")) {
-      document_->credentials = read_credentials(*credentials, folder_of(path), expander_);
+    if (const Node* files = root.find("services")) {
+      for (const Node* file : files->list()) add_service(*file, folder_of(path));
     }
+    for (std::size_t i = 0; i < options.extra_hosts.size(); ++i) {
+      extra_rules_.push_back(read_allow_flag(options.extra_hosts[i], i, options));
+    }
+    add_credentials(root, folder_of(path), options);
     if (const Node* tests = root.find("tests")) {
       for (const Node* test : tests->list()) document_->tests.push_back(read_test(*test, document_->credentials));
     }
-    add_rules(std::move(tree), "");
+    add_rules(root, "", document_->catalogue);
   }
 
   void add_baseline(const std::string& path) {
@@ -72,21 +107,28 @@ class Loader {
     tree->root().expect_keys({"version", "name", "deny", "tests"});
     const Node* name = tree->root().find("name");
     const std::string prefix = concat(name != nullptr ? read_name(*name) : printable(stem_of(path)), ":");
-    add_rules(std::move(tree), prefix);
+    const std::size_t templates = document_->templates.size();
+    // A policy's own descriptions must not change what the operator's rules mean.
+    add_rules(tree->root(), prefix, {});
+    if (document_->templates.size() > templates) document_->trees.push_back(std::move(tree));
   }
 
-  void add_host(const std::string& host, std::size_t index) {
-    record("host", host);
+  void add_extra_rules() {
     const yaml::Position at{std::make_shared<const std::string>("--allow")};
-    if (host.find("${") != std::string::npos) at.fail("a host here takes no parameter");
-    if (!host.empty() && host != "localhost" && host.find_first_of(".:*") == std::string::npos) {
-      at.fail(concat(yaml::quote(host), " looks like a service, and services are not supported in this release; ",
-                     "name its hosts, and write a host of one label as https://NAME"));
+    for (const auto& [id, service, host, credential] : extra_rules_) {
+      record("host", service.empty() ? host : concat(service, "=", host, "\n", credential));
+      if (host.find("${") != std::string::npos) at.fail("a host here takes no parameter");
+      std::deque<Node> scalars;
+      Node rule{.kind = Node::Kind::map, .at = at};
+      const auto add = [&](const char* key, const std::string& value) {
+        const Node* name = &scalars.emplace_back(Node{Node::Kind::scalar, at, key});
+        rule.members.push_back({name, &scalars.emplace_back(Node{Node::Kind::scalar, at, value})});
+      };
+      if (!service.empty()) add("service", service);
+      if (!host.empty() || service.empty()) add("host", host);
+      if (!credential.empty()) add("credential", credential);
+      add_rule({&rule, Effect::allow, id}, document_->catalogue);
     }
-    const Node key{Node::Kind::scalar, at, "host"};
-    const Node value{Node::Kind::scalar, at, host};
-    const Node rule{.kind = Node::Kind::map, .at = at, .members = {{&key, &value}}};
-    add_rule({&rule, Effect::allow, concat("--allow[", std::to_string(index), "]")});
   }
 
   std::unique_ptr<const Document> finish() && {
@@ -108,38 +150,84 @@ class Loader {
     return tree;
   }
 
-  void add_rules(std::unique_ptr<const yaml::Tree> tree, std::string_view id_prefix) {
-    const std::size_t templates = document_->templates.size();
+  void add_service(const Node& file, const std::string& folder) {
+    const std::string& path = document_->service_files.emplace_back(absolute_path(file.nonempty_text(), folder));
+    const auto service = load_service(path);
+    record("service", service->text);
+    for (const auto& known : document_->catalogue.own) {
+      if (known->name == service->name) file.fail(concat("two descriptions are named ", yaml::quote(known->name)));
+    }
+    document_->catalogue.own.push_back(service);
+  }
+
+  void add_credentials(const Node& root, const std::string& folder, const LoadOptions& options) {
+    CredentialDefaults credentials(root.find("credentials"));
+    const yaml::Position flag{std::make_shared<const std::string>("--credential")};
+    for (const auto& [name, secret] : options.service_secrets) {
+      // A relative file starts at the working directory, not at the policy.
+      const std::string reference = flag.require(SecretRef::parse(secret)).text();
+      record("secret", concat(name, "=", reference));
+      credentials.set_secret(name, reference, flag);
+    }
+    const Node* allow = root.find("allow");
+    for (const Node* rule : allow != nullptr ? allow->list() : std::vector<const Node*>()) {
+      const Node* name = rule->kind == Node::Kind::map ? rule->find("credential") : nullptr;
+      if (name != nullptr) credentials.note_use(name->text(), service_of(*rule, document_->catalogue));
+    }
+    for (const ExtraRule& rule : extra_rules_) {
+      if (!rule.credential.empty()) credentials.note_use(rule.credential, document_->catalogue.find(rule.service));
+    }
+    document_->credentials = read_credentials(credentials.finish(), folder, expander_);
+  }
+
+  static const Service* service_of(const Node& rule, const Catalogue& catalogue) {
+    const Node* name = rule.kind == Node::Kind::map ? rule.find("service") : nullptr;
+    return name != nullptr ? &catalogue.get(*name) : nullptr;
+  }
+
+  void add_rules(const Node& root, std::string_view id_prefix, const Catalogue& catalogue) {
     std::unordered_map<std::string, std::uint32_t> lines;
     for (const auto& [key, effect] : {std::pair("allow", Effect::allow), std::pair("deny", Effect::deny)}) {
-      const Node* list = tree->root().find(key);
+      const Node* list = root.find(key);
       if (list == nullptr) continue;
       std::size_t index = 0;
       for (const Node* node : list->list()) {
-        const std::string id = add_rule({node, effect, concat(id_prefix, key, "[", std::to_string(index++), "]")});
+        const std::string id =
+            add_rule({node, effect, concat(id_prefix, key, "[", std::to_string(index++), "]")}, catalogue);
         if (const auto [first, added] = lines.emplace(id, node->at.line); !added) {
           node->fail(
               concat("the rule on line ", std::to_string(first->second), " has the id ", yaml::quote(id), " too"));
         }
       }
     }
-    if (document_->templates.size() > templates) document_->trees.push_back(std::move(tree));
   }
 
   // Returns the rule's id.
-  std::string add_rule(RuleSource source) {
-    if (rules_.size() + document_->templates.size() == most_rules) source.node->fail("more than 100,000 rules");
+  std::string add_rule(RuleSource source, const Catalogue& catalogue) {
+    if (document_->allow_rules + document_->deny_rules == most_rules) source.node->fail("more than 100,000 rules");
+    ++(source.effect == Effect::allow ? document_->allow_rules : document_->deny_rules);
+    source.service = service_of(*source.node, catalogue);
+    auto& services = document_->allowed_services;
+    if (source.service != nullptr && source.effect == Effect::allow &&
+        std::ranges::count(services, source.service) == 0) {
+      services.push_back(source.service);
+    }
     const std::size_t insertions = expander_.insertions();
-    Rule rule = read_rule(source, document_->credentials, expander_);
-    if (expander_.insertions() == insertions) return rules_.emplace_back(std::move(rule)).id;
-    document_->templates.push_back(std::move(source));
-    return rule.id;
+    const std::size_t settled = rules_.size();
+    read_rule(source, document_->credentials, expander_, rules_);
+    std::string id = rules_.back().id;
+    if (expander_.insertions() != insertions) {
+      rules_.resize(settled);
+      document_->templates.push_back(std::move(source));
+    }
+    return id;
   }
 
   std::unique_ptr<Document> document_ = std::make_unique<Document>();
   Params defaults_;
   Expander expander_{document_->params, defaults_, ""};
   std::vector<Rule> rules_;
+  std::vector<ExtraRule> extra_rules_;
   std::string digests_;
 };
 
@@ -156,10 +244,28 @@ Result<std::shared_ptr<const Policy>> Policy::parse(std::string_view text, const
                                                     const LoadOptions& options) {
   return yaml::checked([&] {
     Loader loader;
-    loader.add_policy(text, path);
+    loader.add_policy(text, path, options);
     for (const std::string& file : options.baseline_files) loader.add_baseline(file);
-    for (std::size_t i = 0; i < options.extra_hosts.size(); ++i) loader.add_host(options.extra_hosts[i], i);
+    loader.add_extra_rules();
     return std::make_shared<const Policy>(std::move(loader).finish());
+  });
+}
+
+Result<ServiceTrial> try_service(const std::shared_ptr<const Service>& service) {
+  return yaml::checked([&] {
+    ServiceTrial trial;
+    const Node* trials = service->tree->root().find("tests");
+    for (const Node* root : trials != nullptr ? trials->list() : std::vector<const Node*>()) {
+      Loader loader;
+      loader.add_trial(*root, service);
+      const auto policy = std::make_shared<const Policy>(std::move(loader).finish());
+      for (const TestCase& test : policy->document().tests) {
+        ++trial.count;
+        const std::string mismatch = test.mismatch(test.at.require(judge(policy, test.example, {})));
+        if (!mismatch.empty()) trial.failures.push_back(concat(test.at.text(), ": ", mismatch));
+      }
+    }
+    return trial;
   });
 }
 

@@ -55,7 +55,8 @@ struct Reach {
 
 struct LoadOptions {
   std::vector<std::string> baseline_files;  // Their deny rules are added.
-  std::vector<std::string> extra_hosts;     // `run --allow`: each adds an allow rule.
+  std::vector<std::string> extra_hosts;     // `run --allow`: HOST, SERVICE or SERVICE=HOST. Each adds an allow rule.
+  std::map<std::string, std::string> service_secrets;  // `run --credential`: the credentials of those rules.
 };
 
 struct Document;

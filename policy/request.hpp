@@ -58,6 +58,7 @@ struct Request {
   std::span<const IpAddress> addresses;        // What the name resolves to; empty before the look-up.
   HeldBody body;
   std::span<const Fact> facts;
+  std::uint64_t most_read = std::uint64_t{8} << 20;  // Of a body, unless a rule or its service says more.
 };
 
 }  // namespace sallyport::policy

@@ -76,6 +76,12 @@ RequestView::RequestView(const Request& request) : request_(request) {
   }
 }
 
+std::string_view RequestView::keep(std::string_view text) const {
+  if (text.empty()) return {};
+  char* copy = static_cast<char*>(arena_.allocate(text.size(), 1));
+  return {copy, text.copy(copy, text.size())};
+}
+
 // A broken escape stays as it is.
 std::string_view RequestView::decode(std::string_view text, Plus plus) {
   if (std::ranges::none_of(text, [plus](char c) { return c == '%' || (c == '+' && plus == Plus::space); })) return text;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <memory_resource>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,23 @@ struct QueryParameter {
   }
 };
 
+// What keeps a test from being final.
+struct Doubts {
+  Need::What wants = Need::What::nothing;
+  std::vector<Question> questions;
+  std::string_view unreadable;  // Why the body cannot be read.
+  bool too_large = false;
+
+  // The whole body goes before the start of it, and both before facts, which may depend on them.
+  void want(Need::What what) {
+    if (what != Need::What::nothing && (!waits() || what < wants)) wants = what;
+  }
+  bool waits() const { return wants != Need::What::nothing; }
+  bool any() const { return waits() || !unreadable.empty(); }
+};
+
+class BodyView;
+
 class RequestView {
  public:
   explicit RequestView(const Request& request);
@@ -51,6 +69,10 @@ class RequestView {
   const std::pmr::vector<QueryParameter>& query() const { return query_; }
   // For the lists of one decision: an ordinary request takes nothing from the heap.
   std::pmr::memory_resource* memory() const { return &arena_; }
+  // A copy that lasts as long as this view.
+  std::string_view keep(std::string_view text) const;
+  BodyView& body() const;
+  const BodyView* body_if_read() const { return body_.get(); }
 
  private:
   using List = std::pmr::vector<std::string_view>;
@@ -69,6 +91,7 @@ class RequestView {
   std::pmr::vector<PathReading> paths_{&arena_};
   List methods_{&arena_};
   std::pmr::vector<QueryParameter> query_{&arena_};
+  mutable std::shared_ptr<BodyView> body_;
 };
 
 }  // namespace sallyport::policy

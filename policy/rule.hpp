@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "policy/condition.hpp"
 #include "policy/host_pattern.hpp"
 #include "policy/path_pattern.hpp"
 #include "policy/request_view.hpp"
@@ -16,12 +17,10 @@ namespace sallyport::policy {
 // In the order of preference.
 enum class Foreign : std::uint8_t { deny, strip, pass };
 
-struct Condition {
-  Place place;
-  std::vector<Glob> patterns;
-};
+struct BodyRules;
+struct ServiceUse;
 
-// An empty list matches anything.
+// An empty list matches anything. A rule that names a service becomes one of these for each group of hosts.
 struct Rule {
   std::uint64_t content = 0;  // A hash of what the rule says, less its id and description.
   Effect effect = Effect::allow;
@@ -29,6 +28,9 @@ struct Rule {
   Foreign foreign = Foreign::deny;
   bool any_tenant = false;
   bool account_in_host = false;
+  Case account_case = Case::exact;
+  std::shared_ptr<const BodyRules> body;
+  std::shared_ptr<const ServiceUse> use;
   std::optional<std::size_t> credential;  // Its index among the policy's.
   std::optional<std::uint64_t> max_body;
   std::vector<PathPattern> paths;
@@ -42,7 +44,9 @@ struct Rule {
   yaml::Position at;
 
   // Whether matching takes more than the host and port.
-  bool reads_http() const { return !paths.empty() || !methods.empty() || !account_from.empty() || !conditions.empty(); }
+  bool reads_http() const;
+  // Whether it is matched by deep_match.hpp.
+  bool is_deep() const { return body || use; }
 };
 
 // Breaks ties by what rules say, never by where they stand. Every rule comes before none.
@@ -61,6 +65,8 @@ Match match_allow(const Rule& rule, const RequestView& view);
 Match match_deny(const Rule& rule, const RequestView& view);
 // For an allow rule, whether the accounts in the name permit it; for a deny rule, whether they suffice.
 bool host_accounts_match(const Rule& rule, const Host& host);
-bool allows_method(const Rule& rule, std::string_view method);
+// `methods` are a rule's or a route's.
+bool allows_method(std::span<const std::string> methods, std::string_view method);
+bool denies_methods(std::span<const std::string> methods, const RequestView& view);
 
 }  // namespace sallyport::policy

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "policy/body_rules.hpp"
 #include "policy/hash.hpp"
 #include "policy/public_suffix.hpp"
+#include "policy/service_rule.hpp"
 #include "policy/units.hpp"
 
 namespace sallyport::policy {
@@ -26,30 +28,28 @@ std::uint64_t content_of(const Node& node, std::uint64_t seed, bool is_rule) {
   return sum;
 }
 
-Result<std::string> parse_method(std::string_view text) {
-  std::string method = upper(text);
-  if (method == "*" || method == "ANY" || method == "ALL") return Error{"leave 'methods' out to match every method"};
-  if (method.empty() || !std::ranges::all_of(method, [](char c) { return is_alpha(c) || c == '-' || c == '_'; })) {
-    return Error{concat(quote(text), " is not a method; write several as [GET, POST]")};
-  }
-  return method;
-}
-
 class Reader {
  public:
   Reader(const RuleSource& source, const CredentialTable& credentials, Expander& expander)
-      : node_(*source.node), credentials_(credentials), expander_(expander) {
+      : node_(*source.node), service_(source.service), credentials_(credentials), expander_(expander) {
     rule_.effect = source.effect;
     rule_.id = source.default_id;
     rule_.at = node_.at;
   }
 
-  Rule read() && {
+  void read(std::vector<Rule>& rules) && {
     if (node_.kind != Node::Kind::map) node_.fail("a rule is a mapping, such as {host: example.com}");
-    node_.refuse_unsupported({"service", "actions", "json", "git", "graphql", "mcp"});
-    node_.expect_keys({"id", "description", "host", "methods", "paths", "accounts", "account_from", "query", "headers",
-                       "max_body", "credential", "foreign_credentials", "networks", "encoded_slashes", "any_tenant",
-                       "plaintext"});
+    node_.expect_keys({"id",           "description",
+                       "host",         "methods",
+                       "paths",        "accounts",
+                       "account_from", "query",
+                       "headers",      "max_body",
+                       "credential",   "foreign_credentials",
+                       "networks",     "encoded_slashes",
+                       "any_tenant",   "plaintext",
+                       "service",      "actions",
+                       "json",         "git",
+                       "graphql",      "mcp"});
     rule_.content = content_of(node_, empty_hash, true);
     read_names();
     read_matching();
@@ -59,12 +59,14 @@ class Reader {
       refuse({"max_body", "credential", "foreign_credentials", "networks", "any_tenant", "plaintext"},
              "has no meaning in a deny rule");
     }
-    for (const Node* item : node_.get("host").nonempty_list()) read_host(*item);
-    const bool in_path = std::ranges::any_of(rule_.paths, [](const auto& path) { return !path.accounts.empty(); });
-    if (!rule_.accounts.empty() && !rule_.account_in_host && !in_path && node_.find("account_from") == nullptr) {
-      node_.get("accounts").fail("'accounts' needs {account} in the host or a path, or 'account_from'");
+    if (service_ != nullptr) return spread(rules);
+    refuse({"actions"}, "needs 'service'");
+    for (const Node* item : node_.get("host").nonempty_list()) {
+      if (item->nonempty_text().find(HostPattern::account_label) != std::string::npos) rule_.account_in_host = true;
+      if (const auto text = expander_.expand(*item)) read_host(*text, *item, rule_);
     }
-    return std::move(rule_);
+    check_accounts(rule_.account_in_host);
+    rules.push_back(std::move(rule_));
   }
 
  private:
@@ -73,9 +75,30 @@ class Reader {
     return value == nullptr ? std::vector<const Node*>() : value->nonempty_list();
   }
 
-  bool flag(std::string_view key) const {
-    const Node* value = node_.find(key);
-    return value != nullptr && value->boolean();
+  void check_accounts(bool readable) const {
+    const bool in_path = std::ranges::any_of(rule_.paths, [](const auto& path) { return !path.accounts.empty(); });
+    if (rule_.accounts.empty() || readable || in_path || node_.find("account_from") != nullptr) return;
+    node_.get("accounts")
+        .fail(concat(service_ != nullptr ? "this service's requests name no account, so " : "",
+                     "'accounts' needs {account} in the host or a path, or 'account_from'"));
+  }
+
+  void spread(std::vector<Rule>& rules) {
+    check_accounts(!service_->accounts_are.empty());
+    rule_.account_case = service_->account_case;
+    if (service_->encoded_slashes == EncodedSlashes::literal) rule_.encoded_slashes = EncodedSlashes::literal;
+    if (service_->fallback) {
+      rule_.any_tenant = true;
+      rule_.foreign = Foreign::strip;
+      rule_.max_body = 0;
+    }
+    for (ServiceSite& site : sites_of(*service_, node_, rule_.effect, expander_)) {
+      Rule& rule = rules.emplace_back(rule_);
+      if (site.use.anonymous) rule.credential.reset();
+      rule.use = std::make_shared<const ServiceUse>(std::move(site.use));
+      for (const std::string& host : site.hosts) read_host(host, *site.written, rule);
+      rule.account_in_host = std::ranges::any_of(rule.hosts, &HostPattern::has_account);
+    }
   }
 
   void refuse(std::initializer_list<std::string_view> keys, std::string_view why) const {
@@ -95,50 +118,32 @@ class Reader {
   }
 
   void read_matching() {
-    for (const Node* item : items("methods")) {
-      if (const auto text = expander_.expand(*item)) rule_.methods.push_back(item->at.require(parse_method(*text)));
-    }
+    rule_.methods = read_methods(node_.find("methods"), expander_);
     for (const Node* item : items("paths")) {
       // A value may bring the leading slash.
       const bool unknown_start = item->text().starts_with("${") && !expander_.expand(*item);
       const std::string text = concat(unknown_start ? "/" : "", expander_.expand_or_sample(*item));
       rule_.paths.push_back(item->at.require(PathPattern::parse(text)));
     }
-    for (const Node* item : items("accounts")) {
-      item->nonempty_text();
-      rule_.accounts.push_back(read_glob(*item));
-    }
+    for (const Node* item : items("accounts")) item->nonempty_text();
+    rule_.accounts = read_globs(node_.find("accounts"), expander_);
     for (const Node* item : items("account_from")) {
       const auto text = expander_.expand(*item);
-      if (text) rule_.account_from.push_back(item->at.require(Place::parse(*text)));
+      if (text) rule_.account_from.push_back(item->at.require(Place::parse_for_account(*text)));
     }
-    read_conditions("query", Place::Kind::query);
-    read_conditions("headers", Place::Kind::header);
+    rule_.conditions = read_conditions(node_.find("query"), Place::Kind::query, expander_);
+    std::ranges::move(read_conditions(node_.find("headers"), Place::Kind::header, expander_),
+                      std::back_inserter(rule_.conditions));
+    rule_.body = read_body_rules(node_, rule_.effect, rule_.account_from, expander_);
     if (const Node* value = node_.find("encoded_slashes")) {
       value->one_of({"literal"});
       rule_.encoded_slashes = EncodedSlashes::literal;
     }
   }
 
-  Glob read_glob(const Node& item) { return item.at.require(Glob::parse(expander_.expand_or_sample(item))); }
-
-  void read_conditions(std::string_view key, Place::Kind kind) {
-    const Node* map = node_.find(key);
-    if (map == nullptr) return;
-    if (map->entries().empty()) map->fail("an empty value could mean all or none; give a value, or leave the key out");
-    for (const auto& [name, patterns] : map->members) {
-      Condition condition{name->at.require(Place::make(kind, name->scalar)), {}};
-      if (std::ranges::find(rule_.conditions, condition.place, &Condition::place) != rule_.conditions.end()) {
-        name->fail(concat("repeated key ", quote(name->scalar)));
-      }
-      for (const Node* item : patterns->nonempty_list()) condition.patterns.push_back(read_glob(*item));
-      rule_.conditions.push_back(std::move(condition));
-    }
-  }
-
   void read_grants() {
-    rule_.any_tenant = flag("any_tenant");
-    plaintext_ = flag("plaintext");
+    rule_.any_tenant = node_.flag("any_tenant");
+    plaintext_ = node_.flag("plaintext");
     if (const Node* value = node_.find("max_body")) {
       if (const auto text = expander_.expand(*value)) rule_.max_body = value->at.require(parse_size(*text));
     }
@@ -151,21 +156,19 @@ class Reader {
     }
     const Node* credential = node_.find("credential");
     if (credential == nullptr) return;
-    if (allows_method(rule_, "TRACE")) credential->fail("TRACE echoes the request, so it never goes with a credential");
+    if (allows_method(rule_.methods, "TRACE"))
+      credential->fail("TRACE echoes the request, so it never goes with a credential");
     if (const auto name = expander_.expand(*credential)) {
       rule_.credential = credentials_.find(*name);
       if (!rule_.credential) credential->fail(credentials_.unknown(*name));
     }
   }
 
-  void read_host(const Node& item) {
-    if (item.nonempty_text().find(HostPattern::account_label) != std::string::npos) rule_.account_in_host = true;
-    const auto text = expander_.expand(item);
-    if (!text) return;
-    const HostPattern& host = rule_.hosts.emplace_back(item.at.require(HostPattern::parse(*text, rule_.effect)));
+  void read_host(const std::string& text, const Node& item, Rule& rule) const {
+    const HostPattern& host = rule.hosts.emplace_back(item.at.require(HostPattern::parse(text, rule_.effect)));
     if (host.scheme && is_stream(*host.scheme)) {
       refuse({"methods", "paths", "account_from", "query", "headers", "max_body", "credential", "foreign_credentials",
-              "encoded_slashes"},
+              "encoded_slashes", "service", "json", "git", "graphql", "mcp"},
              "cannot go with a tls:// or tcp:// host, whose traffic is not read");
     }
     if (rule_.effect == Effect::deny) return;
@@ -176,12 +179,13 @@ class Reader {
     const bool bounded =
         host.has_account() && !rule_.accounts.empty() && std::ranges::none_of(rule_.accounts, &Glob::is_unbounded);
     if (!bounded && is_or_holds_public_suffix(host.domain)) {
-      item.fail(concat(quote(*text), " covers a public suffix, under which anyone can get a name; ",
+      item.fail(concat(quote(text), " covers a public suffix, under which anyone can get a name; ",
                        "bound it with {account} and 'accounts', or say 'any_tenant: true'"));
     }
   }
 
   const Node& node_;
+  const Service* service_;
   const CredentialTable& credentials_;
   Expander& expander_;
   Rule rule_;
@@ -190,8 +194,9 @@ class Reader {
 
 }  // namespace
 
-Rule read_rule(const RuleSource& source, const CredentialTable& credentials, Expander& expander) {
-  return Reader(source, credentials, expander).read();
+void read_rule(const RuleSource& source, const CredentialTable& credentials, Expander& expander,
+               std::vector<Rule>& rules) {
+  Reader(source, credentials, expander).read(rules);
 }
 
 }  // namespace sallyport::policy

@@ -6,13 +6,18 @@
 
 namespace sallyport::policy {
 
+struct Service;
+
 struct RuleSource {
   const yaml::Node* node;
   Effect effect;
   std::string default_id;
+  const Service* service = nullptr;  // The one that it names.
 };
 
 // Values whose parameters `expander` lacks are left out, and such a rule is only good for its errors.
-Rule read_rule(const RuleSource& source, const CredentialTable& credentials, Expander& expander);
+// It adds at least one to `rules`.
+void read_rule(const RuleSource& source, const CredentialTable& credentials, Expander& expander,
+               std::vector<Rule>& rules);
 
 }  // namespace sallyport::policy

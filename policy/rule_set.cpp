@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "policy/hash.hpp"
+#include "policy/service.hpp"
 
 namespace sallyport::policy {
 namespace {
@@ -68,6 +69,9 @@ void complete(Site& site, const CredentialTable& credentials) {
   for (const Rule* rule : site.rules) {
     site.any_tenant = site.any_tenant || rule->any_tenant;
     if (rule->credential) site.credentials.push_back(*rule->credential);
+    if (rule->use && !rule->use->anonymous) {
+      for (const Place& place : rule->use->service->watched) watch(site, place);
+    }
     if (site.effect == Effect::deny && !rule->reads_http()) site.unread_denials.push_back(rule);
     if (site.rules.size() < fewest_indexed_rules) continue;
     if (rule->paths.empty()) index_path(site, *rule, {});
@@ -100,7 +104,7 @@ std::span<const Rule* const> Site::candidates(Shape shape, Segments segments) co
 RuleSet::RuleSet(std::vector<Rule> rules, const CredentialTable& credentials) : rules_(std::move(rules)) {
   for (const Rule& rule : rules_) {
     for (const HostPattern& host : rule.hosts) {
-      Site& site = site_for(host, rule.effect);
+      Site& site = site_for(host, rule);
       if (site.rules.empty() || site.rules.back() != &rule) site.rules.push_back(&rule);
     }
   }
@@ -108,17 +112,20 @@ RuleSet::RuleSet(std::vector<Rule> rules, const CredentialTable& credentials) : 
   sort_unique(range_lengths_);
 }
 
-Site& RuleSet::site_for(const HostPattern& host, Effect effect) {
+Site& RuleSet::site_for(const HostPattern& host, const Rule& rule) {
+  const Effect effect = rule.effect;
+  const bool fallback = rule.use && rule.use->service->fallback;
   auto& indexes =
       by_host_[host.network ? std::string(RangeKey(host.network->base(), bits_of(*host.network)).view()) : host.domain];
   for (const std::uint32_t index : indexes) {
-    if (sites_[index].effect == effect && sites_[index].host == host) return sites_[index];
+    Site& site = sites_[index];
+    if (site.effect == effect && site.fallback == fallback && site.host == host) return site;
   }
   has_wildcards_ = has_wildcards_ || host.is_wildcard();
   denies_addresses_ = denies_addresses_ || (host.network && effect == Effect::deny);
   if (host.network) range_lengths_.push_back(bits_of(*host.network));
   indexes.push_back(static_cast<std::uint32_t>(sites_.size()));
-  return sites_.emplace_back(Site{host, effect});
+  return sites_.emplace_back(Site{host, effect, fallback});
 }
 
 void RuleSet::append(std::string_view key, Sites& found) const {

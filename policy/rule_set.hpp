@@ -20,12 +20,13 @@ struct Site {
 
   HostPattern host;
   Effect effect = Effect::allow;
+  bool fallback = false;      // Its rules cover only hosts that no other rule names.
   bool any_tenant = false;    // Some rule says so.
   Rules rules;                // In the order of comes_before.
   std::vector<Shape> shapes;  // Empty where the rules are too few to index.
   std::unordered_map<std::uint64_t, Rules> by_path;
   std::vector<std::size_t> credentials;  // Those that the rules name, sorted.
-  std::vector<const Place*> places;      // Where those credentials go.
+  std::vector<const Place*> places;      // Where those credentials go, and what the rules' services watch.
   Rules unread_denials;                  // The deny rules that need no more than the host and port.
 
   // Visits every rule whose paths could match, in any case, and maybe others.
@@ -64,7 +65,7 @@ class RuleSet {
   void find_above(const HostPattern& pattern, Sites& found) const;
 
  private:
-  Site& site_for(const HostPattern& host, Effect effect);
+  Site& site_for(const HostPattern& host, const Rule& rule);
   void append(std::string_view key, Sites& found) const;
   void find_by_domain(std::string_view name, Sites& found) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "policy/service.hpp"
 #include "proxy/base/text.hpp"
 
 namespace sallyport::policy {
@@ -32,6 +33,27 @@ std::string path_pattern(std::string_view path) {
   return pattern.empty() ? "/" : pattern;
 }
 
+bool serves(const HostGroup& group, const Host& host) {
+  return std::ranges::any_of(
+      group.names, [&](const std::string& name) { return HostPattern::parse(name, Effect::allow)->matches(host); });
+}
+
+// A service is the narrower rule, since it bounds methods, paths and credentials too.
+Suggestion service_rule(const Refused& refused) {
+  const auto host = Host::parse(refused.host);
+  if (!host || refused.scheme != Scheme::https || (refused.port != 0 && refused.port != default_port(Scheme::https)))
+    return {};
+  for (const std::string_view name : built_in_service_names()) {
+    const auto service = built_in_service(name);
+    const auto is_own = [&](const HostGroup& group) { return !group.anonymous && serves(group, *host); };
+    if (service->fallback || std::ranges::none_of(service->hosts, is_own)) continue;
+    const std::string accounts =
+        service->accounts_are.empty() ? "" : concat(", accounts: [\"", service->accounts_are, "\"]");
+    return {true, concat("- {service: ", name, accounts, "}")};
+  }
+  return {};
+}
+
 Suggestion allow_rule(const Refused& refused) {
   const auto host = Host::parse(refused.host);
   if (!host) return {};
@@ -56,7 +78,7 @@ std::string advice(const Refused& refused) {
       if (!is_plain(refused.account, "-._@/:+")) return "add the account to the rule's `accounts`, if it is yours";
       return concat("add \"", refused.account, "\" to the rule's `accounts`, if that account is yours");
     case Reason::condition_not_met:
-      return "the request must meet the rule's `query` and `headers`";
+      return "the request must meet the rule's conditions on its query, headers and body";
     case Reason::denied_by_rule:
       return "a deny rule beats every allow rule: narrow or remove it";
     case Reason::foreign_credential:
@@ -79,6 +101,17 @@ std::string advice(const Refused& refused) {
 }  // namespace
 
 Suggestion suggest(const Refused& refused) {
+  if (refused.reason == Reason::host_not_allowed) {
+    if (Suggestion rule = service_rule(refused); rule.is_rule) return rule;
+  }
+  if (!refused.service.empty() &&
+      (refused.reason == Reason::path_not_allowed || refused.reason == Reason::method_not_allowed ||
+       refused.reason == Reason::condition_not_met)) {
+    const std::string show = concat("see: sallyport policy services ", printable(refused.service));
+    if (refused.action.empty()) return {false, concat("it is in none of the actions that the rule lists; ", show)};
+    return {false,
+            concat("it needs the action `", printable(refused.action), "` and must meet its conditions; ", show)};
+  }
   if (refused.reason == Reason::host_not_allowed || refused.reason == Reason::path_not_allowed ||
       refused.reason == Reason::method_not_allowed) {
     return allow_rule(refused);

@@ -25,6 +25,15 @@ Example read_example(const Node& node, std::string_view line) {
     }
   }
   if (const Node* body = node.find("body")) example.body = body->text();
+  if (const Node* push = node.find("push")) {
+    if (node.find("body") != nullptr) push->fail("a test has 'body' or 'push', not both");
+    std::vector<std::string> refs;
+    for (const Node* ref : push->nonempty_list()) refs.push_back(ref->text());
+    example.body = push_body(refs);
+  }
+  if (const Node* facts = node.find("facts")) {
+    for (const auto& [id, account] : facts->entries()) example.facts[id->scalar] = account->text();
+  }
   if (const Node* params = node.find("params")) {
     for (const auto& [name, value] : params->entries()) {
       (name->scalar == "tenant" ? example.tenant : example.params[name->scalar]) = value->text();
@@ -53,7 +62,8 @@ std::string differs(std::string_view what, const std::string& expected, const st
 }  // namespace
 
 TestCase read_test(const Node& node, const CredentialTable& credentials) {
-  node.expect_keys({"allow", "deny", "headers", "body", "params", "address", "reason", "account", "credential"});
+  node.expect_keys({"allow", "deny", "headers", "body", "params", "address", "reason", "account", "credential",
+                    "action", "push", "facts"});
   const Node* allow = node.find("allow");
   const Node* deny = node.find("deny");
   if ((allow == nullptr) == (deny == nullptr)) node.fail("a test has either 'allow' or 'deny'");
@@ -66,6 +76,7 @@ TestCase read_test(const Node& node, const CredentialTable& credentials) {
   }
   if (const Node* account = node.find("account")) test.account = account->text();
   if (const Node* credential = node.find("credential")) test.credential = credential->text();
+  if (const Node* action = node.find("action")) test.action = action->text();
   return test;
 }
 
@@ -77,6 +88,7 @@ std::string TestCase::mismatch(const Verdict& verdict) const {
   }
   if (account && *account != verdict.account) return differs("account", *account, verdict.account);
   if (credential && *credential != verdict.credential) return differs("credential", *credential, verdict.credential);
+  if (action && *action != verdict.action) return differs("action", *action, verdict.action);
   return "";
 }
 

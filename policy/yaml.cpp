@@ -139,6 +139,11 @@ const Node& Node::get(std::string_view key) const {
   return *value;
 }
 
+bool Node::flag(std::string_view key) const {
+  const Node* value = find(key);
+  return value != nullptr && value->boolean();
+}
+
 void Node::expect_keys(Words known) const {
   for (const auto& entry : entries()) {
     const std::string& key = entry.key->scalar;

@@ -90,6 +90,8 @@ struct Node {
   std::span<const Entry> entries() const;
   const Node* find(std::string_view key) const;
   const Node& get(std::string_view key) const;
+  // False if the key is missing.
+  bool flag(std::string_view key) const;
   // Refuses any other key.
   void expect_keys(Words known) const;
   void expect_keys(std::initializer_list<std::string_view> known) const { expect_keys(Words(known)); }

@@ -12,6 +12,7 @@ void declare(Command& root) {
   declare_policy_check(group);
   declare_policy_test(group);
   declare_policy_explain(group);
+  declare_policy_services(group);
 }
 
 const Registration registration(50, declare);

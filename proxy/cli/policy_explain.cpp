@@ -6,6 +6,7 @@
 
 #include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
+#include "proxy/cli/pairs.hpp"
 #include "proxy/cli/policy.hpp"
 
 namespace sallyport::cli {
@@ -17,7 +18,7 @@ constexpr std::size_t largest_body = std::size_t{256} << 20;
 
 struct Options {
   std::string file, method, url, data, tenant;
-  std::vector<std::string> headers, params, addresses;
+  std::vector<std::string> headers, params, addresses, refs, facts;
   bool as_json = false;
 };
 
@@ -31,6 +32,11 @@ Result<policy::Example> read_example(const Options& options) {
   auto body = read_body(options.data);
   if (!body) return body.error();
   policy::Example example{options.method, options.url, {}, *std::move(body), {}, options.tenant, {}};
+  if (!options.refs.empty() && !options.data.empty()) return Error{"give --data or --push, not both"};
+  if (!options.refs.empty()) example.body = policy::push_body(options.refs);
+  auto facts = parse_pairs(options.facts);
+  if (!facts) return Error{"--fact: " + facts.error().message};
+  example.facts = *std::move(facts);
   for (std::string_view header : options.headers) {
     if (header.find(':') == std::string_view::npos) return Error{"-H takes 'NAME: VALUE'"};
     const std::string_view name = take_until(header, ':');
@@ -58,13 +64,18 @@ void print_json(const policy::Verdict& verdict) {
   const auto or_null = [](std::string_view text) {
     return text.empty() ? json::value() : json::value(printable(text));
   };
-  json::array removed;
+  json::array removed, refs;
+  for (const std::string& ref : verdict.refs) refs.push_back(or_null(ref));
   for (const std::string& place : verdict.removed) removed.push_back(or_null(place));
   std::cout << json::serialize(json::object{{"decision", goes_through(verdict) ? "allow" : "deny"},
                                             {"reason", or_null(name_of(verdict.reason))},
                                             {"rule", or_null(verdict.rule)},
                                             {"account", or_null(verdict.account)},
                                             {"credential", or_null(verdict.credential)},
+                                            {"service", or_null(verdict.service)},
+                                            {"action", or_null(verdict.action)},
+                                            {"refs", refs},
+                                            {"tool", or_null(verdict.tool)},
                                             {"injected", verdict.injected},
                                             {"removed", removed},
                                             {"observed", verdict.observed},
@@ -85,7 +96,14 @@ void print_text(const policy::Verdict& verdict) {
   row("reason", name_of(verdict.reason));
   row("message", verdict.message);
   if (!verdict.rule.empty()) row("rule", concat(verdict.rule, " (", verdict.rule_position, ")"));
+  row("service", verdict.service);
+  row("action", verdict.action);
   row("account", verdict.account);
+  for (const std::string& ref : verdict.refs) row("ref", ref);
+  row("tool", verdict.tool);
+  for (const std::string& id : verdict.unknown_ids) {
+    row("note", concat("the gateway would ask the service whose ", id, " is; say it with --fact ", id, "=ACCOUNT"));
+  }
   const bool spent = verdict.reason == Reason::none && !verdict.credential.empty();
   row("credential", concat(verdict.credential, !spent ? "" : verdict.injected ? " (injected)" : " (swapped)"));
   for (const std::string& place : verdict.removed) row("removed", place);
@@ -119,6 +137,8 @@ void declare_policy_explain(Command& group) {
       .required("URL", options->url, "The request's URL")
       .option("-H,--header", options->headers, "'NAME: VALUE'; {token:NAME} stands for a credential's token")
       .option("--data", options->data, "The body: TEXT, @FILE, or @- for standard input")
+      .option("--push", options->refs, "Make the body a git push of this ref; :REF deletes it")
+      .option("--fact", options->facts, "ID=ACCOUNT: what the service would say of an id in the request")
       .option("--param", options->params, "NAME=VALUE, for one of the policy's parameters")
       .option("--tenant", options->tenant, "The session's tenant")
       .option("--address", options->addresses, "An address that the name resolves to")

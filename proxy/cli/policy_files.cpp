@@ -29,12 +29,7 @@ using Examine = Report (*)(const std::string& file, const std::shared_ptr<const 
 Report check(const std::string& file, const std::shared_ptr<const policy::Policy>& policy,
              const runtime::Config& /*config*/) {
   const policy::Document& document = policy->document();
-  const auto allowing = [](const auto& rules) {
-    return static_cast<std::size_t>(
-        std::ranges::count_if(rules, [](const auto& rule) { return rule.effect == policy::Effect::allow; }));
-  };
-  const std::size_t allow = allowing(document.rules.rules()) + allowing(document.templates);
-  const std::size_t deny = document.rules.rules().size() + document.templates.size() - allow;
+  const std::size_t allow = document.allow_rules, deny = document.deny_rules;
   const std::size_t credentials = document.credentials.credentials.size();
   Report report;
   report.text = concat(file, ": ok, ", counted(allow, "allow rule"), ", ", counted(deny, "deny rule"), ", ",

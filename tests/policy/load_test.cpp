@@ -40,7 +40,7 @@ TEST(Load, AFaultIsNamedWithItsLineAndColumn) {
       {"name: a\x04\ndeny: []", "1:8: control character"},
       {"name: caf\xe9", "1:7: this text is not UTF-8"},
       {"allow: [{id: a, host: a.test}]\ndeny: [{id: a, host: b.test}]", "2:8: the rule on line 1 has the id 'a'"},
-      {"allow: [{service: pypi}]", "1:10: 'service' is not supported in this release"},
+      {"allow: [{service: pipy}]", "1:19: unknown service 'pipy'; did you mean 'pypi'?"},
       {"limits: {upload: lots}", "1:18: 'lots' is not a size"},
       {"params: {a: {default: x/y}}", "1:23: parameter 'a': 'x/y' does not match"},
       {"tests: [{deny: 'GET https://a.test/', reason: host_not_alowed}]",
@@ -93,7 +93,7 @@ TEST(Load, EachBadRuleHasAGoodTwin) {
       {"host: '0x7f.1'", "four decimal parts", "host: 192.0.2.1"},
       {"host: a.test, networks: 10.0.0.1/8", "no bit set", "host: a.test, networks: 10.0.0.1"},
       {"host: a.test, accounts: a", "'accounts' needs", "host: a.test, accounts: a, account_from: 'query:o'"},
-      {"host: a.test, account_from: 'json:/o'", "not supported", "host: a.test, account_from: 'header: X-O'"},
+      {"host: a.test, account_from: 'form:o'", "expected header:NAME", "host: a.test, account_from: 'header: X-O'"},
       {"host: a.test, paths: a", "starts with '/'", "host: a.test, paths: /"},
       {"host: a.test, paths: '/a**'", "whole segments", "host: a.test, paths: '/a*/**'"},
       {"host: a.test, paths: '/{id}'", "only {account}", "host: a.test, paths: '/{account}'"},
@@ -145,7 +145,7 @@ TEST(Load, CredentialsAreChecked) {
       {"a: {secret: hunter2}", "never the secret itself"},
       {"a: {secret: 'exec://x'}", "not supported"},
       {"a: {secret: 'store://a', type: aws, region: x}", "not supported"},
-      {"a: {secret: 'store://a', in: path}", "not supported"},
+      {"a: {secret: 'store://a', in: body}", "expected header:NAME"},
       {"a: {secret: 'store://a', in: 'header:Host'}", "removes or rewrites"},
       {"a: {secret: 'store://a', env: 'A;B'}", "must name a variable"},
       {"a: {secret: 'store://a', env: PATH}", "for itself"},
@@ -201,7 +201,7 @@ TEST(Load, BaselinesAndExtraHostsAddRulesAndChangeTheHash) {
   EXPECT_THAT(error_of(Policy::load("", {{file}, {}})), HasSubstr("a baseline holds deny rules"));
   std::filesystem::remove(file);
   EXPECT_THAT(error_of(Policy::load("", {{file}, {}})), HasSubstr("cannot read"));
-  EXPECT_THAT(error_of(Policy::load("", {{}, {"pypi"}})), StartsWith("--allow: 'pypi' looks like a service"));
+  EXPECT_THAT(error_of(Policy::load("", {{}, {"intranet"}})), StartsWith("--allow: unknown service 'intranet'"));
 }
 
 TEST(Units, AreReadInAnyCaseWithOrWithoutASpace) {

@@ -1,0 +1,43 @@
+// What a request says under one route of a service: whether it is that route's, and which accounts it names.
+#pragma once
+
+#include "policy/accounts.hpp"
+#include "policy/body/graphql.hpp"
+#include "policy/service.hpp"
+
+namespace sallyport::policy {
+
+// `segments` without those of `prefix`; nothing if they do not start so.
+std::optional<Segments> below(std::string_view prefix, Segments segments, Case letters);
+
+class RouteReading {
+ public:
+  RouteReading(const Rule& rule, const Mount& mount, const RequestView& view, Doubts& doubts)
+      : rule_(rule), mount_(mount), route_(*mount.route), view_(view), doubts_(doubts) {}
+
+  // Adds the accounts in one reading of the path. False if it is not the route's.
+  bool add_path(Segments segments, Accounts& accounts);
+  // Adds those that the headers and the body name.
+  void add_others(Accounts& accounts);
+
+  // Why the query or body is not this route's, to follow "Rule 'x' "; empty if it is, or is in doubt.
+  std::string_view misfit();
+  // The same for what the route forbids.
+  std::string_view objection();
+  // Whether the query and body are this route's under some reading.
+  bool may_fit();
+
+ private:
+  void add_id(const Lookup& lookup, std::string_view id, bool certain, Accounts& accounts);
+  void add_source(const AccountSource& source, std::string_view value, Accounts& accounts);
+  void add_root(const GraphqlRoot& root, const body::GraphqlField& field, Accounts& accounts);
+  std::string_view joined(Segments segments) const;
+
+  const Rule& rule_;
+  const Mount& mount_;
+  const Route& route_;
+  const RequestView& view_;
+  Doubts& doubts_;
+};
+
+}  // namespace sallyport::policy
