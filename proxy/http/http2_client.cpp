@@ -7,6 +7,8 @@
 namespace sallyport::http {
 namespace {
 
+constexpr std::size_t largest_early_reply = std::size_t{32} * 1024;
+
 class Http2Client final : public ClientStream {
  public:
   Http2Client(Http2Stream& stream, Http2Stream::Block block) : stream_(stream) {
@@ -33,12 +35,36 @@ class Http2Client final : public ClientStream {
   bool ready() override { return stream_.ready(); }
   void send_head(const ResponseHead& head) override {
     expects_continue_ = expects_continue_ && head.is_interim();
-    send_status(head.status, head.fields, head.body);
+    if (head.status < 300 || !head.body.follows || stream_.peer_ended()) {
+      return send_status(head.status, head.fields, head.body);
+    }
+    early_ = std::make_unique<EarlyReply>();
+    early_->head.status = head.status;
+    early_->head.body = head.body;
+    Fields& kept = early_->head.fields;
+    for (const auto& [name, value] : head.fields.list) kept.add(kept.keep(name), kept.keep(value));
   }
-  Task<bool> write(Piece piece) override { return stream_.write(piece); }
+  Task<bool> write(Piece piece) override { return early_ ? gather(piece) : stream_.write(piece); }
   Task<> gone() override { return stream_.closed(); }
 
  private:
+  // On seeing an error's head, curl ends its upload short of the declared length. nghttp2 then resets the stream,
+  // and the rest of the reply would be lost, so such a reply goes out in one piece.
+  struct EarlyReply {
+    ResponseHead head;
+    std::string body;
+  };
+
+  Task<bool> gather(Piece piece) {
+    early_->body += piece.bytes;
+    if (!piece.last && early_->body.size() < largest_early_reply) co_return true;
+    const std::unique_ptr<EarlyReply> reply = std::move(early_);
+    send_status(reply->head.status, reply->head.fields, reply->head.body);
+    piece.bytes = reply->body;
+    const bool sent = co_await stream_.write(piece);
+    co_return sent;
+  }
+
   bool take_pseudo(const Field& field) {
     if (!field.name.starts_with(':')) return false;
     if (field.name == ":method") head_.method = field.value;
@@ -65,6 +91,7 @@ class Http2Client final : public ClientStream {
   }
 
   Http2Stream& stream_;
+  std::unique_ptr<EarlyReply> early_;
   bool expects_continue_ = false;
 };
 

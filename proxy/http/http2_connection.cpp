@@ -44,7 +44,7 @@ struct Http2Callbacks {
     Http2Stream* stream = find(session, frame->hd.stream_id);
     if (stream == nullptr) return 0;
     if (stream->blocks_.size() == most_unread_blocks) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    stream->partial_.emplace();
+    stream->partial_ = Http2Stream::Block{};
     return 0;
   }
 

@@ -16,7 +16,7 @@ nghttp2_nv pair_of(const Field& field, const Fields& owner) {
   };
   // nghttp2 copies both, and puts the name in lower case.
   return {bytes(field.name), bytes(field.value), field.name.size(), field.value.size(),
-          owner.is_secret(field.value) ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE};
+          static_cast<std::uint8_t>(owner.is_secret(field.value) ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE)};
 }
 
 std::vector<nghttp2_nv> pairs_of(std::span<const Field> pseudo, const Fields& fields) {
@@ -45,14 +45,11 @@ Http2Stream::~Http2Stream() {
   if (--connection_->stream_count_ == 0) connection_->idle_since_ = net::Clock::now();
   if (id_ <= 0 || closed_) return;
   nghttp2_session_set_stream_user_data(connection_->session_, id_, nullptr);
-  // A client that has its whole response may finish sending: some take a reset for a failure, whatever its code.
-  // Its bytes are dropped, and the connection's idle limit bounds that.
-  if (side_ == Side::client && we_ended_) {
-    nghttp2_session_consume_stream(connection_->session_, id_, arrived_.size() + lent_.size());
-  } else {
-    const std::uint32_t code = side_ == Side::client ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL;
-    nghttp2_submit_rst_stream(connection_->session_, NGHTTP2_FLAG_NONE, id_, code);
-  }
+  // After a whole response, NO_ERROR tells a client to stop sending (RFC 9113, section 8.1).
+  const std::uint32_t code = side_ == Side::origin ? NGHTTP2_CANCEL
+                             : we_ended_           ? NGHTTP2_NO_ERROR
+                                                   : NGHTTP2_INTERNAL_ERROR;
+  nghttp2_submit_rst_stream(connection_->session_, NGHTTP2_FLAG_NONE, id_, code);
   connection_->has_output_.notify();
 }
 

@@ -43,6 +43,7 @@ class Http2Stream {
   // For after the final head: a further block holds trailers.
   Task<Outcome<Piece>> read();
   bool ready() const { return !arrived_.empty() || peer_ended_ || closed_; }
+  bool peer_ended() const { return peer_ended_; }
   Task<> closed();
   // Why it closed before its end.
   Failure failure() const;

@@ -66,6 +66,14 @@ def test_a_reply_during_an_upload_is_seen_and_not_a_reset(client, standard, orig
     assert [seen.size for seen in origin.requests] == {403: [], 413: [0], 200: [48 << 20]}[status]
 
 
+@pytest.mark.parametrize("upload", ["--data-binary @big", "-T big", "-T - <big"])
+def test_curl_over_http2_ends_on_an_early_error_that_comes_in_pieces(client, sallyport, standard, origin, upload):
+    origin.route("/public/early", lambda exchange: exchange.stream([b"too", b" ", b"big"], 413), early=True)
+    (sallyport.work / "big").write_bytes(bytes(20 << 20))
+    done = client.sh(f"for try in $(seq 10); do curl -sS -m 20 --http2 {upload} {API}/public/early || exit; done")
+    assert done.stdout == "too big" * 10
+
+
 def test_pipelined_requests_are_each_judged_and_answered_in_order(connect, origin):
     paths = [f"/{'private' if number % 3 == 1 else 'public'}/{number}/echo" for number in range(30)]
     connection = connect().send(b"".join(wire.request(path) for path in paths))

@@ -176,6 +176,13 @@ def test_a_reset_on_one_side_is_a_reset_on_the_other(h2, h2_origin):
     assert second.wait(lambda: False).reset == ErrorCodes.CANCEL
 
 
+@pytest.mark.parametrize("path, status", [("/public/early", "413"), ("/private", "403")])
+def test_a_whole_early_reply_tells_the_client_to_stop_sending(h2, h2_origin, path, status):
+    h2_origin.routes["/public/early"] = lambda stream: stream.reply(b"too big", 413)
+    stream = h2.open(path, method="POST", end=False).wait(lambda: False)
+    assert (stream.headers[":status"], stream.ended, stream.reset) == (status, True, ErrorCodes.NO_ERROR)
+
+
 def test_sessions_share_no_origin_connection(gateway, h2, h2_origin):
     second = gateway.session("--source", "127.0.0.10")
     other = Http2Client(wire.Wire(gateway.transparent, "127.0.0.10").sock, second)
