@@ -4,6 +4,8 @@
 #include <iostream>
 #include <map>
 
+#include "proxy/base/text.hpp"
+
 namespace sallyport::cli {
 
 struct Invocation {
@@ -46,6 +48,14 @@ CLI::Option* add_list(CLI::App& app, const std::string& names, std::vector<std::
   option->type_name("TEXT")->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   constexpr int all = CLI::detail::expected_max_vector_size;
   return names.starts_with('-') ? option->expected(1) : option->expected(all, all);
+}
+
+std::string choices_after(const CLI::App& app) {
+  if (const auto given = app.get_subcommands(); !given.empty()) return choices_after(*given.front());
+  std::string names;
+  for (const CLI::App* choice : app.get_subcommands({}))
+    names += concat(names.empty() ? "; the commands are " : ", ", choice->get_name());
+  return names;
 }
 
 void default_from_environment(std::string& value, const char* variable) {
@@ -113,7 +123,13 @@ int dispatch(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    if (app.exit(error) == 0) return exit_ok;
+    // CLI11 lists the words that it did not expect backwards, and without the choices.
+    const std::vector<std::string> extras = app.remaining(true);
+    if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && !extras.empty()) {
+      fail({concat("'", printable(extras.front()), "' is not expected here", choices_after(app), "; see --help")});
+    } else if (app.exit(error) == 0) {
+      return exit_ok;
+    }
     return invocation.wrapper != nullptr && invocation.wrapper->parsed() ? exit_run_failed : exit_usage;
   }
   default_from_environment(invocation.common.config_file, "SALLYPORT_CONFIG");

@@ -63,6 +63,7 @@ void RefusalReport::note(const audit::Event& event) {
     return;
   }
   const char* verb = is_failure(event.reason) ? "failed: " : "refused ";
+  if (event.reason == Reason::secret_redacted) verb = "took a secret out of the reply to ";
   const bool names_rule = event.reason == Reason::denied_by_rule && !event.rule.empty();
   const std::string subject =
       event.host.empty() && event.count > 1 ? std::string("a flood of requests") : subject_of(event);

@@ -14,6 +14,11 @@ RawStream::RawStream(Connection& connection, policy::Scheme scheme, Authority au
   checkpoint_.event.method = "CONNECT";
 }
 
+RawStream::~RawStream() {
+  // A `run` ends with its command, often before the origin has answered the client's close.
+  if (client_is_done_ && checkpoint_.caller().session().is_live()) checkpoint_.succeed();
+}
+
 Task<Outcome<Done>> RawStream::open() {
   const policy::Request request{scheme_, authority_, "CONNECT"};
   auto allowed = checkpoint_.judge(request);
@@ -32,7 +37,7 @@ Task<Outcome<Done>> RawStream::open() {
 Task<> RawStream::relay() {
   net::Stream& client = connection_.stream;
   net::Instant last_progress = net::Clock::now();
-  Failure failure{Reason::aborted, "one side reset the stream"};
+  std::optional<Failure> failure;
   const auto note = [&](const Outcome<Done>& counted) {
     last_progress = net::Clock::now();
     if (!counted) failure = counted.error();
@@ -55,8 +60,9 @@ Task<> RawStream::relay() {
   const auto broke = [](Task<bool>& way) { return way.done() && !way.result(); };
   const auto idle_limit = connection_.worker.services.limits.idle_raw_timeout;
   while (!(up.done() && down.done()) && !broke(up) && !broke(down)) {
+    client_is_done_ = up.done();
     if (net::Clock::now() >= last_progress + idle_limit) {
-      failure.message = "the stream was idle too long";
+      failure = {Reason::aborted, "the stream was idle too long"};
       break;
     }
     co_await finished.wait(last_progress + idle_limit);
@@ -65,10 +71,12 @@ Task<> RawStream::relay() {
   const bool sent_up = up.done() && up.result(), sent_down = down.done() && down.result();
   origin_->reset_on_close(!sent_up);
   client.reset_on_close(!sent_down);
-  if (sent_up && sent_down) {
-    checkpoint_.succeed();
+  client_is_done_ = false;
+  // A reset by either side is that side's way to end: TLS clients often close over an unread last record.
+  if (failure) {
+    checkpoint_.fail(*failure);
   } else {
-    checkpoint_.fail(failure);
+    checkpoint_.succeed();
   }
   co_return Done{};
 }

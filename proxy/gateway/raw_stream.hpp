@@ -8,6 +8,7 @@ namespace sallyport::gateway {
 class RawStream {
  public:
   RawStream(Connection& connection, policy::Scheme scheme, Authority authority);
+  ~RawStream();
 
   // Judges it and connects. The caller reports a failure, through `checkpoint`.
   Task<Outcome<Done>> open();
@@ -19,6 +20,7 @@ class RawStream {
   policy::Scheme scheme_;
   Authority authority_;
   std::unique_ptr<net::Stream> origin_;
+  bool client_is_done_ = false;
   Checkpoint checkpoint_;
 };
 

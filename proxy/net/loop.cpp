@@ -103,6 +103,7 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 
 Descriptor::~Descriptor() {
   boost::system::error_code ignored;
+  // NOLINTNEXTLINE(bugprone-unused-return-value): the descriptor is closed whatever it reports.
   if (state_) state_->watched.close(ignored);
 }
 

@@ -87,7 +87,13 @@ Error handshake_error(const SSL* ssl) {
   const long verdict = SSL_get_verify_result(ssl);
   const char* words = ERR_reason_error_string(ERR_peek_last_error());
   ERR_clear_error();
-  if (verdict != X509_V_OK) return {concat("its certificate is refused: ", X509_verify_cert_error_string(verdict))};
+  if (verdict != X509_V_OK) {
+    const bool unknown_root = verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+                              verdict == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
+                              verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY;
+    return {concat("its certificate is refused: ", X509_verify_cert_error_string(verdict),
+                   unknown_root ? "; a private root belongs in upstream.ca_files" : "")};
+  }
   return {concat("the TLS handshake failed: ", words != nullptr ? words : "unknown error")};
 }
 

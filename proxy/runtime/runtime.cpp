@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <thread>
+
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/gateway/gateway.hpp"
@@ -14,6 +16,7 @@ using gateway::Listener;
 
 constexpr std::size_t reserved_descriptors = 128;
 constexpr std::size_t session_id_bytes = 10;
+constexpr std::chrono::milliseconds last_closes{100};
 
 // Each client may need a second descriptor for its origin.
 std::size_t connections_by_descriptor_limit() {
@@ -110,6 +113,10 @@ Result<std::unique_ptr<Runtime>> Runtime::start(Config config, Observer observer
 Runtime::Runtime(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Runtime::~Runtime() {
+  // Clients that have just closed are recorded as they ended, not as cut short by this.
+  const auto patience = std::chrono::steady_clock::now() + last_closes;
+  while (connections() > 0 && std::chrono::steady_clock::now() < patience)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   state_->gateway->stop();
   state_->services.secrets.reset();  // Its threads post to the workers' loops, so it goes before them.
   forget_expired();

@@ -56,7 +56,8 @@ void add_names(Files& files) {
   utsname machine{};
   uname(&machine);
   replace(files, "/etc/hosts",
-          concat("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 ", machine.nodename, "\n"));
+          concat("127.0.0.1 localhost\n::1 localhost ip6-localhost ", machine.nodename, "\n127.0.1.1 ",
+                 machine.nodename, "\n"));
 }
 
 // The user may be known only to a directory service, whose socket is not here. All other owners show as nobody.

@@ -100,7 +100,7 @@ def test_passthrough_shows_the_client_the_origins_own_certificate(client, standa
     assert client.curl("--cacert root.pem -H 'Authorization: mine' https://pinned.example.com/x").body == "ok"
     assert pinned.requests[0].headers["Authorization"] == "mine"
     [event] = sallyport.wait_events({"class_uid": 4001, "action_id": 1})
-    assert event["dst_endpoint"]["hostname"] == "pinned.example.com"
+    assert (event["dst_endpoint"]["hostname"], event.get("status_detail")) == ("pinned.example.com", None)
     assert event["traffic"]["bytes_in"] > 0 < event["traffic"]["bytes_out"]
 
 
