@@ -118,6 +118,9 @@ void add_verdict(Fields& out, const Event& event, bool failed) {
   } else if (event.action == Action::observed) {
     choose(out, action, 3, "Observed");
     choose(out, disposition, 17, "Logged");
+  } else if (event.reason == Reason::secret_redacted) {
+    choose(out, action, 4, "Modified");
+    choose(out, disposition, 19, "Alert");
   } else {
     choose(out, action, 1, "Allowed");
     choose(out, disposition, failed ? 27 : 1, failed ? "Error" : "Allowed");
@@ -150,14 +153,15 @@ void add_session(Fields& out, const SessionFacts& session) {
 }  // namespace
 
 Severity severity_of(const Event& event) {
-  if (event.reason == Reason::token_misuse || event.reason == Reason::foreign_credential) {
+  if (event.reason == Reason::token_misuse || event.reason == Reason::foreign_credential ||
+      event.reason == Reason::secret_redacted) {
     return Severity::high;
   }
   return event.reason == Reason::none ? Severity::informational : Severity::low;
 }
 
 void add_ocsf(Fields& out, const Event& event, std::int64_t logged_ms) {
-  const bool cut_short = event.reason != Reason::none;
+  const bool cut_short = event.reason != Reason::none && event.reason != Reason::secret_redacted;
   const bool failed = event.action == Action::denied || (event.action != Action::observed && cut_short) ||
                       (event.kind == Kind::control && event.status >= 400);
   out.integer({"time"}, event.time_ms);

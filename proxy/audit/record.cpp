@@ -99,7 +99,7 @@ IpAddress address_of(std::string_view stored) {
 
 // A later release may have more reasons.
 Reason reason_of(std::uint64_t stored) {
-  return stored <= static_cast<std::uint64_t>(Reason::aborted) ? static_cast<Reason>(stored) : Reason::none;
+  return stored <= static_cast<std::uint64_t>(last_reason) ? static_cast<Reason>(stored) : Reason::none;
 }
 
 }  // namespace

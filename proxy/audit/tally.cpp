@@ -4,8 +4,12 @@
 
 namespace sallyport::audit {
 
+static_assert(static_cast<std::size_t>(last_reason) < Tally::most_reasons);
+
 void Tally::count(const Event& event) {
   if (!event.is_traffic()) return;
+  // A redaction is a second event about an exchange that has its own.
+  if (event.reason == Reason::secret_redacted) return redactions.add(event.count);
   auto& by_reason = decisions.at(static_cast<std::size_t>(event.kind)).at(static_cast<std::size_t>(event.action) - 1);
   by_reason.at(static_cast<std::size_t>(event.reason)).add(event.count);
   bytes_out.add(event.bytes_out);

@@ -1,4 +1,8 @@
 // `sallyport audit tail` and `audit query`.
+#include "proxy/cli/audit.hpp"
+
+#include <array>
+#include <cstdio>
 #include <iostream>
 #include <set>
 #include <thread>
@@ -9,7 +13,6 @@
 #include "proxy/audit/wording.hpp"
 #include "proxy/base/host.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/cli/command.hpp"
 #include "proxy/runtime/config.hpp"
 #include "proxy/vault/stored.hpp"
 
@@ -82,6 +85,9 @@ int print_events(const Common& common, const Options& options) {
     std::cerr << "sallyport: there is no journal in " << printable(config->state_dir) << " yet\n";
   }
 
+  // Fewer and larger writes than the default for a pipe.
+  static std::array<char, 1 << 16> output_buffer;
+  setvbuf(stdout, output_buffer.data(), _IOFBF, output_buffer.size());
   std::set<std::string> faults;
   audit::Reader reader(config->state_dir, *filter, [&faults](const std::string& fault) {
     if (faults.insert(fault).second) fail({fault});
@@ -117,13 +123,15 @@ Command add_reader(Command& group, const std::string& name, const std::string& s
 }
 
 void declare(Command& root) {
-  Command group = root.group("audit", "Read the audit trail", "sallyport audit tail -f");
+  Command group = root.group("audit", "Read, verify and export the audit trail", "sallyport audit tail -f");
   const auto tail = std::make_shared<Options>(Options{.tail = true});
   add_reader(group, "tail", "Print the latest events", "sallyport audit tail -n 50 -f", tail)
       .option("-n,--lines", tail->count, "How many (default 20)")
       .flag("-f,--follow", tail->follow, "Go on printing events as they arrive");
   add_reader(group, "query", "Print the events that pass every filter", "sallyport audit query --denied --since 1h",
              std::make_shared<Options>());
+  declare_audit_verify(group);
+  declare_audit_export(group);
 }
 
 const Registration registration(60, declare);

@@ -52,6 +52,10 @@ Withheld::Withheld(const runtime::Config& config, std::span<const policy::Creden
   for (const auto* paths : {&config.policies, &config.baseline, &config.upstream.ca_files}) {
     settings_.insert(settings_.end(), paths->begin(), paths->end());
   }
+  for (const audit::Destination& exporter : config.audit.destinations) {
+    settings_.insert(settings_.end(), {exporter.ca_file, exporter.cert_file});
+    if (!exporter.is_standard_output()) settings_.push_back(exporter.path);
+  }
   std::erase(folders_, "");
   std::erase(settings_, "");
 }

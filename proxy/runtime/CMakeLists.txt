@@ -1,1 +1,2 @@
-sallyport_library(runtime sallyport_gateway sallyport_sandbox)
+pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+sallyport_library(runtime sallyport_gateway sallyport_sandbox PkgConfig::PROMETHEUS)

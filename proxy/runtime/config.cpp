@@ -12,6 +12,7 @@
 #include "policy/yaml.hpp"
 #include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
+#include "proxy/runtime/audit_config.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -62,11 +63,12 @@ Endpoint read_resolver(const Node& node) {
 }
 
 void read_listen(const Node& node, Config::Listen& listen) {
-  node.refuse_unsupported({"admin", "metrics"});
-  node.expect_keys({"proxy", "transparent", "dns"});
+  node.refuse_unsupported({"admin"});
+  node.expect_keys({"proxy", "transparent", "dns", "metrics"});
   if (const Node* value = node.find("proxy")) listen.proxy = read_endpoint(*value);
   if (const Node* value = node.find("transparent")) listen.transparent = read_endpoint(*value);
   if (const Node* value = node.find("dns")) listen.dns = read_endpoint(*value);
+  if (const Node* value = node.find("metrics")) listen.metrics = read_endpoint(*value);
 }
 
 void read_limits(const Node& node, net::Limits& limits) {
@@ -135,9 +137,9 @@ class Reader {
 
   void read(const Node& root) {
     root.expect_version_1();
-    root.refuse_unsupported({"secrets", "sessions", "audit"});
-    root.expect_keys(
-        {"version", "state_dir", "policies", "baseline", "workers", "listen", "upstream", "limits", "ca", "vault"});
+    root.refuse_unsupported({"secrets", "sessions"});
+    root.expect_keys({"version", "state_dir", "policies", "baseline", "workers", "listen", "upstream", "limits",
+                      "audit", "ca", "vault"});
     if (const Node* value = root.find("state_dir")) config_.state_dir = path(*value);
     config_.policies = paths(root, "policies");
     config_.baseline = paths(root, "baseline");
@@ -146,6 +148,7 @@ class Reader {
     if (const Node* value = root.find("listen")) read_listen(*value, config_.listen);
     if (const Node* value = root.find("upstream")) read_upstream(*value, config_.upstream);
     if (const Node* value = root.find("limits")) read_limits(*value, config_.limits);
+    if (const Node* value = root.find("audit")) config_.audit = read_audit(*value, folder_);
     if (const Node* value = root.find("ca")) read_ca(*value);
     if (const Node* value = root.find("vault")) read_vault(*value, config_.vault);
   }
@@ -248,6 +251,7 @@ class Reader {
 vault::Settings Config::secret_settings() const {
   vault::Settings settings{state_dir, vault, {ca_key, vault.token}, upstream};
   if (upstream.proxy) settings.own_references.push_back(upstream.proxy->password);
+  std::ranges::move(own_references(audit), std::back_inserter(settings.own_references));
   std::erase(settings.own_references, "");
   return settings;
 }

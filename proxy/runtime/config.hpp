@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "proxy/audit/settings.hpp"
 #include "proxy/net/limits.hpp"
 #include "proxy/net/upstream.hpp"
 #include "proxy/vault/secrets.hpp"
@@ -20,7 +21,7 @@ struct Config {
 
   struct Listen {
     Endpoint proxy{IpAddress::from_v4(0x7f000001), 3128};
-    std::optional<Endpoint> transparent, dns;
+    std::optional<Endpoint> transparent, dns, metrics;
   } listen;
 
   net::Upstream upstream;
@@ -28,6 +29,7 @@ struct Config {
   std::string ca_cert;  // With `ca_key`, a secret reference; both empty for the state folder's CA.
   std::string ca_key;
   vault::VaultSettings vault;
+  audit::Settings audit;
 
   // What vault::Secrets needs, with every secret reference of this file as the gateway's own.
   vault::Settings secret_settings() const;

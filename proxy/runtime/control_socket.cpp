@@ -26,11 +26,19 @@ Task<Result<std::string>> read_whole(http::Source& source, std::size_t largest) 
   }
 }
 
-Task<> answer(http::Http1Client& client, const ControlApi& api) {
+uid_t user_of(int socket) {
+  ucred peer{.uid = static_cast<uid_t>(-1)};
+  socklen_t size = sizeof peer;
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer.uid;
+}
+
+Task<> answer(http::Http1Client& client, const ControlApi& api, uid_t caller) {
   const auto body = co_await read_whole(client, largest_request);
   ControlReply reply = client.fault() ? control_error(400, client.fault()->message)
                        : !body        ? control_error(400, body.error().message)
                                       : api.handle(client.head().method, client.head().target, *body);
+  api.runtime.record_control_call(client.head().method, client.head().target, reply.status, caller);
   reply.body += '\n';
   http::ResponseHead head{reply.status};
   head.fields.add("Content-Type", "application/json");
@@ -42,12 +50,13 @@ Task<> answer(http::Http1Client& client, const ControlApi& api) {
 }
 
 Task<> serve_caller(UniqueFd socket, const ControlApi& api) {
+  const uid_t caller = user_of(socket.get());
   net::Stream stream{net::Descriptor(std::move(socket))};
   http::Http1Client client(stream, limits);
   for (;;) {
     const bool has_request = co_await client.next();
     if (!has_request) co_return Done{};
-    co_await net::within(net::Clock::now() + longest_call, answer(client, api));
+    co_await net::within(net::Clock::now() + longest_call, answer(client, api, caller));
   }
 }
 

@@ -8,6 +8,8 @@
 #include "proxy/base/text.hpp"
 #include "proxy/gateway/gateway.hpp"
 #include "proxy/net/socket.hpp"
+#include "proxy/runtime/monitor.hpp"
+#include "proxy/session/token.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -16,6 +18,7 @@ using gateway::Listener;
 
 constexpr std::size_t reserved_descriptors = 128;
 constexpr std::size_t session_id_bytes = 10;
+constexpr std::size_t longest_control_text = 256;
 constexpr std::chrono::milliseconds last_closes{100};
 
 // Each client may need a second descriptor for its origin.
@@ -49,9 +52,11 @@ Status keep(Result<T> made, T& into) {
 
 struct Runtime::State {
   Config config;
+  std::unique_ptr<audit::Keeper> keeper;  // It ends after the journal, so that it exports the last events too.
   gateway::Services services;
   std::unique_ptr<audit::Writer> writer;
   std::unique_ptr<gateway::Gateway> gateway;
+  std::unique_ptr<Monitor> monitor;
 
   Status open() {
     services.limits = config.limits;
@@ -66,6 +71,7 @@ struct Runtime::State {
     if (status) status = keep(audit::Journal::open(config.state_dir), services.journal);
     if (status) status = keep(services.journal->new_writer(), writer);
     if (status) status = keep(gateway::Gateway::start(services, config.workers), gateway);
+    if (status) status = keep(audit::Keeper::start(config.audit, config.secret_settings()), keeper);
     return status;
   }
 
@@ -113,6 +119,7 @@ Result<std::unique_ptr<Runtime>> Runtime::start(Config config, Observer observer
 Runtime::Runtime(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Runtime::~Runtime() {
+  state_->monitor.reset();
   // Clients that have just closed are recorded as they ended, not as cut short by this.
   const auto patience = std::chrono::steady_clock::now() + last_closes;
   while (connections() > 0 && std::chrono::steady_clock::now() < patience)
@@ -147,6 +154,22 @@ void Runtime::announce(const policy::Policy& policy) {
 void Runtime::announce_rejection(const Error& error) {
   warn_if_unrecorded(state_->record(
       {.kind = audit::Kind::policy, .action = audit::Action::denied, .method = "rejected", .message = error.message}));
+}
+
+void Runtime::record_control_call(std::string_view method, std::string_view target, std::uint16_t status,
+                                  uid_t caller) {
+  std::string method_storage, path_storage;
+  const std::string user = std::to_string(caller);
+  warn_if_unrecorded(state_->record(
+      {.kind = audit::Kind::control,
+       .method = session::without_tokens(method, method_storage).substr(0, longest_control_text),
+       .path = session::without_tokens(take_until(target, '?'), path_storage).substr(0, longest_control_text),
+       .account = user,
+       .status = status}));
+}
+
+void Runtime::export_to_standard_output() {
+  state_->keeper->use_standard_output();
 }
 
 Result<NewSession> Runtime::create_session(const SessionRequest& request) {
@@ -196,7 +219,13 @@ Result<Config::Listen> Runtime::listen() {
   if (status && bound.transparent) status = open(Listener::transparent, *bound.transparent);
   if (status && bound.dns) status = open(Listener::dns_tcp, *bound.dns);
   if (status && bound.dns) status = open(Listener::dns_udp, *bound.dns);
+  // As one of our own listeners, it is closed to every sandbox.
+  if (status && bound.metrics) status = open(Listener::proxy, *bound.metrics);
   if (!status) return status.error();
+  if (bound.metrics) {
+    state_->monitor = std::make_unique<Monitor>(std::move(opened.back().second), state_->services, *state_->keeper);
+    opened.pop_back();
+  }
   for (auto& [kind, fd] : opened) state_->gateway->listen(kind, std::move(fd));
   return bound;
 }

@@ -74,6 +74,9 @@ class Runtime {
   // Moves each live session to the policy of the same name: all of them, or on an error none.
   Status rebind(const PolicySet& policies);
   void announce_rejection(const Error& error);
+  void record_control_call(std::string_view method, std::string_view target, std::uint16_t status, uid_t caller);
+  // Starts the exporters to standard output, which `run` leaves to its command.
+  void export_to_standard_output();
   // Stops accepting, and closes each connection once it is idle.
   void drain();
   std::size_t connections() const;

@@ -95,6 +95,7 @@ Status serve(const Config& config, const std::function<void(const Config::Listen
   for (const auto& [name, policy] : *policies) runtime.announce(*policy);
   const std::string control_path = concat(config.state_dir, "/", control_socket_name);
   ready(*bound, control_path);
+  runtime.export_to_standard_output();
   const ControlApi api{runtime, *policies, std::move(*trust), bound->proxy};
   net::Loop().run(run(config, *policies, api, std::move(*control), std::move(signals)));
   unlink(control_path.c_str());

@@ -9,7 +9,7 @@ from support.scenario import API, OURS, POLICY
 
 COMMANDS = ["run", "serve", "session create", "session list", "session show", "session revoke", "secret set",
             "secret list", "secret remove", "policy check", "policy test", "policy explain", "audit tail",
-            "audit query", "doctor"]
+            "audit query", "audit verify", "audit checkpoints", "audit export", "doctor"]
 
 BAD_POLICIES = {
     "misspelt-key": ("allow:\n  - host: a.example.com\n    pathz: /x\n", "paths"),

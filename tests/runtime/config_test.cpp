@@ -85,9 +85,7 @@ TEST(Config, RefusesWhatItCannotCarryOut) {
   const std::pair<const char*, const char*> faults[] = {
       {"worker: 2", ":1:1: unknown key 'worker'; did you mean 'workers'?"},
       {"workers: 0", ":1:10: expected a whole number from 1"},
-      {"audit: {export: []}", "'audit' is not supported in this release"},
       {"secrets: {allow: []}", "'secrets' is not supported"},
-      {"listen: {metrics: '127.0.0.1:1'}", "'metrics' is not supported"},
       {"listen: {proxy: 3128}", "is not ADDRESS:PORT"},
       {"limits: {head_timeout: 10}", "is not a duration"},
       {"limits: {head_timeout: 0s}", "cannot be turned off"},

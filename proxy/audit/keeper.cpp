@@ -1,0 +1,115 @@
+#include "proxy/audit/keeper.hpp"
+
+#include <sys/statvfs.h>
+
+#include <list>
+
+#include "proxy/audit/export/exporter.hpp"
+#include "proxy/audit/retention.hpp"
+#include "proxy/base/log.hpp"
+#include "proxy/base/text.hpp"
+
+namespace sallyport::audit {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::milliseconds tidy_interval = 1s, longest_finish = 2s;
+constexpr unsigned rounds_between_retention = 5;
+
+}  // namespace
+
+struct Keeper::State {
+  void tidy();
+  Status retain(Index& index);
+
+  const Settings settings;
+  const Layout layout;
+  const Secret key;
+  vault::Secrets secrets;
+  Index surveyed{layout, key};
+  std::string held_by;
+  std::list<Exporter> exporters;
+  Pacer pacer;
+};
+
+Status Keeper::State::retain(Index& index) {
+  if (!settings.retention.max_size && !settings.retention.max_age) return Done{};
+  const auto removal = apply_retention(index, key, settings, now_ms(), pacer.cancelled());
+  if (!removal) return removal.error();
+  if (removal->segments > 0) log::info("journal segments removed by retention: " + std::to_string(removal->segments));
+  if (std::exchange(held_by, removal->held_by) != removal->held_by && !held_by.empty()) {
+    log::warn(concat("the journal is past its retention, but exporter '", held_by,
+                     "' is still owed that part; if it is no longer in use, remove ", layout.cursor_file(held_by)));
+  }
+  return Done{};
+}
+
+void Keeper::State::tidy() {
+  // With nothing configured, a short `run` has no reason to read the index.
+  const bool needed = !settings.destinations.empty() || settings.retention.max_size || settings.retention.max_age;
+  if (!needed && !pacer.sleep(tidy_interval)) return;
+  Index index(layout, key);
+  std::string last_fault;
+  unsigned round = 0;
+  do {
+    const Status closed = audit::close_ended_chains(index, key, pacer.cancelled());
+    if (round++ % rounds_between_retention != 0) continue;
+    Status done = retain(index);
+    if (done) done = closed ? index.compact() : closed;
+    const std::string fault = done ? "" : done.error().message;
+    if (std::exchange(last_fault, fault) != fault && !done) log::warn("cannot tidy the journal: " + fault);
+  } while (pacer.sleep(tidy_interval));
+}
+
+Result<std::unique_ptr<Keeper>> Keeper::start(const Settings& settings, const vault::Settings& secrets) {
+  const Layout layout(secrets.state_dir);
+  auto key = layout.read_key();
+  if (!key) return key.error();
+  std::unique_ptr<State> state(new State{settings, layout, *std::move(key), vault::Secrets(secrets)});
+  for (const Destination& destination : settings.destinations) {
+    Exporter& added = state->exporters.emplace_back(layout, state->key, destination, state->secrets);
+    if (!destination.is_standard_output()) added.start();
+  }
+  state->pacer.start([&kept = *state] { kept.tidy(); });
+  return std::make_unique<Keeper>(std::move(state));
+}
+
+Keeper::Keeper(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Keeper::~Keeper() {
+  finish();
+}
+
+void Keeper::use_standard_output() {
+  for (Exporter& exporter : state_->exporters) {
+    if (exporter.destination().is_standard_output()) exporter.start();
+  }
+}
+
+void Keeper::finish() {
+  const Pacer::Instant deadline = Pacer::Clock::now() + longest_finish;
+  for (Exporter& exporter : state_->exporters) exporter.ask_to_finish();
+  state_->pacer.finish_by(deadline);
+  for (Exporter& exporter : state_->exporters) exporter.finish_by(deadline);
+}
+
+Status Keeper::close_ended_chains() {
+  return audit::close_ended_chains(state_->surveyed, state_->key, state_->pacer.cancelled());
+}
+
+Result<Survey> Keeper::survey() {
+  if (const auto read = state_->surveyed.refresh(); !read) return read.error();
+  struct statvfs disk{};
+  if (statvfs(state_->layout.folder().c_str(), &disk) != 0) return system_error("cannot measure the journal's disk");
+  Survey survey{journal_size(state_->surveyed), disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize};
+  for (const Exporter& exporter : state_->exporters) {
+    const std::string& name = exporter.destination().name;
+    const Backlog backlog = backlog_of(state_->surveyed, name);
+    const auto& [delivered, rejected, failures] = exporter.counts();
+    survey.exports.push_back({name, delivered, rejected, failures, backlog.bytes, backlog.oldest_ms});
+  }
+  return survey;
+}
+
+}  // namespace sallyport::audit

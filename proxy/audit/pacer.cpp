@@ -1,0 +1,43 @@
+#include "proxy/audit/pacer.hpp"
+
+#include "proxy/base/log.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/vault/background.hpp"
+
+namespace sallyport::audit {
+
+void Pacer::start(std::function<void()> work) {
+  thread_ = vault::start_background_thread([this, work = std::move(work)] {
+    try {
+      work();
+    } catch (const std::exception& failure) {
+      log::error(concat("work on the audit journal has stopped: ", failure.what()));
+    }
+    const std::lock_guard lock(mutex_);
+    finished_ = true;
+    changed_.notify_all();
+  });
+}
+
+void Pacer::ask_to_finish() {
+  const std::lock_guard lock(mutex_);
+  finishing_ = true;
+  changed_.notify_all();
+}
+
+void Pacer::finish_by(Instant deadline) {
+  if (!thread_.joinable()) return;
+  ask_to_finish();
+  std::unique_lock lock(mutex_);
+  changed_.wait_until(lock, deadline, [this] { return finished_; });
+  lock.unlock();
+  cancelled_ = true;
+  thread_.join();
+}
+
+bool Pacer::sleep(std::chrono::milliseconds time) {
+  std::unique_lock lock(mutex_);
+  return !changed_.wait_for(lock, time, [this] { return finishing_; });
+}
+
+}  // namespace sallyport::audit

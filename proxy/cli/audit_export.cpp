@@ -1,0 +1,114 @@
+// `sallyport audit export`.
+#include <algorithm>
+#include <iostream>
+#include <thread>
+
+#include "policy/units.hpp"
+#include "proxy/audit/json_fields.hpp"
+#include "proxy/audit/keeper.hpp"
+#include "proxy/audit/layout.hpp"
+#include "proxy/base/log.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/cli/audit.hpp"
+#include "proxy/runtime/config.hpp"
+
+namespace sallyport::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds poll_interval{100};
+
+struct Options {
+  std::string timeout = "30s";
+  bool json = false;
+};
+
+bool is_behind(const audit::ExportStatus& status, std::int64_t time_ms) {
+  return status.oldest_owed_ms && *status.oldest_owed_ms <= time_ms;
+}
+
+// A running gateway may be the one that delivers, so progress is read from the stored cursors.
+Status await_delivery(audit::Keeper& keeper, std::int64_t time_ms, Clock::duration patience) {
+  std::vector<std::int64_t> progress;
+  for (auto give_up_at = Clock::now() + patience; Clock::now() < give_up_at;
+       std::this_thread::sleep_for(poll_interval)) {
+    const auto survey = keeper.survey();
+    if (!survey) return survey.error();
+    std::vector<std::int64_t> now;
+    for (const audit::ExportStatus& status : survey->exports) {
+      if (!is_behind(status, time_ms)) continue;
+      now.insert(now.end(), {*status.oldest_owed_ms, static_cast<std::int64_t>(status.delivered + status.rejected)});
+    }
+    if (now.empty()) break;
+    if (std::exchange(progress, now) != now) give_up_at = Clock::now() + patience;
+  }
+  return Done{};
+}
+
+std::string summary(const audit::ExportStatus& status, bool behind, bool as_json) {
+  const std::string owed = std::to_string(behind ? status.owed_bytes : 0);
+  if (!as_json) {
+    return concat(status.name, ": ", std::to_string(status.delivered), " delivered, ", std::to_string(status.rejected),
+                  " rejected, ", behind ? concat("still owed (", owed, " bytes of the journal)") : "nothing owed");
+  }
+  audit::Fields out;
+  out.text({"exporter"}, status.name);
+  out.raw({"delivered"}, std::to_string(status.delivered));
+  out.raw({"rejected"}, std::to_string(status.rejected));
+  out.raw({"complete"}, behind ? "false" : "true");
+  out.raw({"owed_bytes"}, owed);
+  std::string line;
+  out.append_to(line);
+  return line;
+}
+
+int export_owed(const Common& common, const Options& options) {
+  log::use_terse_style();
+  const auto config = runtime::load_config(common.config_file, common.state_dir);
+  if (!config) return fail(config.error());
+  const auto patience = policy::parse_duration(options.timeout);
+  if (!patience) return fail({"--timeout: " + patience.error().message});
+  const auto& destinations = config->audit.destinations;
+  if (destinations.empty()) {
+    return fail({"the configuration has no exporter under audit.export; `audit query --json` prints every event"});
+  }
+  if (vault::is_missing(audit::Layout(config->state_dir).folder())) {
+    return fail({concat("there is no journal in ", printable(config->state_dir), " yet")}, exit_ok);
+  }
+  // Delivering is all that was asked: retention stays with the gateways.
+  const auto started = audit::Keeper::start({{}, destinations}, config->secret_settings());
+  if (!started) return fail(started.error());
+  audit::Keeper& keeper = **started;
+  keeper.use_standard_output();
+  const std::int64_t asked_ms = audit::now_ms();
+  if (const Status closed = keeper.close_ended_chains(); !closed) log::warn(closed.error().message);
+  if (const Status waited = await_delivery(keeper, asked_ms, *patience); !waited) return fail(waited.error());
+  keeper.finish();
+  const auto survey = keeper.survey();
+  if (!survey) return fail(survey.error());
+
+  std::ostream& out =
+      std::ranges::any_of(destinations, &audit::Destination::is_standard_output) ? std::cerr : std::cout;
+  int result = exit_ok;
+  for (const audit::ExportStatus& status : survey->exports) {
+    const bool behind = is_behind(status, asked_ms);
+    out << summary(status, behind, options.json) << '\n';
+    if (behind || status.rejected > 0) result = exit_negative;
+  }
+  return result;
+}
+
+}  // namespace
+
+void declare_audit_export(Command& group) {
+  const auto options = std::make_shared<Options>();
+  group
+      .command("export", "Deliver what the configured exporters are still owed",
+               "sallyport audit export -c gateway.yaml",
+               [options](const Common& common) { return export_owed(common, *options); })
+      .option("--timeout", options->timeout, "Give up after this long with no progress (default 30s)")
+      .flag("--json", options->json, "One line of JSON for each exporter");
+}
+
+}  // namespace sallyport::cli

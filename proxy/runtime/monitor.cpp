@@ -1,0 +1,81 @@
+#include "proxy/runtime/monitor.hpp"
+
+#include "proxy/base/text.hpp"
+#include "proxy/http/http1_client.hpp"
+#include "proxy/net/socket.hpp"
+#include "proxy/runtime/metrics.hpp"
+#include "proxy/vault/background.hpp"
+
+namespace sallyport::runtime {
+namespace {
+
+constexpr std::size_t most_callers = 64;
+constexpr std::chrono::seconds longest_reply{10};
+constexpr net::Limits limits;
+
+struct Reply {
+  std::uint16_t status;
+  std::string body;
+};
+
+Reply route(const http::RequestHead& head, const gateway::Services& services, audit::Keeper& keeper) {
+  std::string_view target = head.target;
+  const std::string_view path = take_until(target, '?');
+  if (path != "/metrics" && path != "/healthz" && path != "/readyz") {
+    return {404, "the routes are /metrics, /healthz and /readyz\n"};
+  }
+  if (head.method != "GET" && head.method != "HEAD") return {405, "this route takes GET\n"};
+  if (path == "/metrics") return {200, metrics_text(services, keeper)};
+  if (path == "/readyz" && services.draining) return {503, "draining\n"};
+  if (path == "/readyz" && !journal_is_writable(services)) return {503, "the journal cannot be written\n"};
+  return {200, "ok\n"};
+}
+
+net::Task<> send(http::Http1Client& client, Reply reply) {
+  http::ResponseHead head{reply.status};
+  head.fields.add("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  head.body = {client.head().method != "HEAD", reply.body.size()};
+  client.send_head(head);
+  const http::Piece whole{reply.body, true};
+  co_await client.write(whole);
+  co_return Done{};
+}
+
+}  // namespace
+
+Monitor::Monitor(UniqueFd listener, const gateway::Services& services, audit::Keeper& keeper)
+    : services_(services), keeper_(keeper) {
+  thread_ =
+      vault::start_background_thread([this, held = std::move(listener)]() mutable { loop_.run(run(std::move(held))); });
+}
+
+Monitor::~Monitor() {
+  loop_.post([this] { told_to_stop_.notify(); });
+  thread_.join();
+}
+
+net::Task<> Monitor::run(UniqueFd listener) {
+  net::TaskSet tasks;
+  const std::function<void(UniqueFd, Endpoint)> accepted = [&](UniqueFd socket, Endpoint) {
+    if (callers_ < most_callers) tasks.spawn(serve(std::move(socket)));
+  };
+  tasks.spawn(net::accept_all(std::move(listener), accepted));
+  co_await told_to_stop_.wait();
+  co_return Done{};
+}
+
+net::Task<> Monitor::serve(UniqueFd socket) {
+  ++callers_;
+  net::Stream stream{net::Descriptor(std::move(socket))};
+  http::Http1Client client(stream, limits);
+  for (;;) {
+    const bool has_request = co_await client.next();
+    if (!has_request) break;
+    Reply reply = client.fault() ? Reply{400, "malformed request\n"} : route(client.head(), services_, keeper_);
+    co_await net::within(net::Clock::now() + longest_reply, send(client, std::move(reply)));
+  }
+  --callers_;
+  co_return Done{};
+}
+
+}  // namespace sallyport::runtime

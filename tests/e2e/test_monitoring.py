@@ -1,0 +1,119 @@
+"""Metrics and probes tell the truth, and the files in deploy/monitoring fit them."""
+import contextlib
+import os
+import signal
+import threading
+
+import pytest
+
+from support import PATIENCE, REPOSITORY, isolation, wait_for
+from support.program import endpoint
+from support.scenario import OURS
+from support.siem import json_lines, paths
+from support.wire import Wire, bearer, proxy_login, request, tunnel
+
+MONITORING = REPOSITORY / "deploy/monitoring"
+METRICS = "127.0.1.200:9464"
+
+
+@pytest.fixture(autouse=True)
+def monitored(sallyport):
+    sallyport.config["listen"]["metrics"] = METRICS
+    sallyport.config["audit"] = {"export": [{"type": "file", "path": "later/events.jsonl"}]}
+
+
+def get(path, **options):
+    wire = Wire(endpoint(METRICS))
+    with wire.sock:
+        return wire.get(path, **options)
+
+
+def metrics():
+    lines = [line.rpartition(" ") for line in get("/metrics").body.splitlines() if not line.startswith("#")]
+    return {name.removeprefix("sallyport_"): float(value) for name, _, value in lines}
+
+
+def wait_for_metrics(expected):
+    def now():
+        return {name: value for name, value in metrics().items() if name in expected}
+    wait_for(lambda: now() == expected, now)
+
+
+def decisions(action, reason):
+    return f'decisions_total{{kind="http",action="{action}",reason="{reason}"}}'
+
+
+@pytest.mark.parametrize("limits", [{"denials_per_second": 5}])
+def test_metrics_count_what_happened(gateway, session, origin):
+    assert metrics()[decisions("denied", "token_misuse")] == 0
+    series = len(metrics())
+    wires = [tunnel(gateway, session) for _ in range(2)]
+    for wire in wires:
+        wire.send(request(OURS, {**bearer(session), "Content-Length": 5}, "POST") + b"12345")
+        assert wire.reply().body == "ok"
+    for number in range(30):
+        wires[0].get(f"/admin/{number}")
+    wait_for_metrics({
+        decisions("allowed", "none"): 2, decisions("denied", "path_not_allowed"): 30, "http_duration_seconds_count": 2,
+        'transferred_bytes_total{direction="out"}': 10, 'transferred_bytes_total{direction="in"}': 4,
+        "connections": 2, "sessions": 1, "journal_writable": 1, 'secret_fetches_total{result="error"}': 0})
+    assert metrics()['secret_fetches_total{result="ok"}'] >= 1 and metrics()["journal_size_bytes"] > 0
+    assert len(metrics()) == series + 1
+
+
+def test_export_lag_grows_and_clears(gateway, sallyport):
+    lag, owed, failures = (f'export_{name}{{exporter="file"}}'
+                           for name in ("lag_seconds", "owed_bytes", "failures_total"))
+    wait_for(lambda: metrics()[lag] > 0.3 and metrics()[owed] > 0 and metrics()[failures] > 0, metrics)
+    out = sallyport.write(sallyport.folder / "later/events.jsonl", "")
+    wait_for_metrics({lag: 0, owed: 0})
+    assert 0 < metrics()['export_events_total{exporter="file",result="delivered"}'] <= len(json_lines(out))
+
+
+def test_probes_follow_a_drain(gateway, session, origin):
+    assert [get(path).status for path in ("/healthz", "/readyz", "/")] == [200, 200, 404]
+    assert get("/metrics", method="POST").status == 405
+    release = threading.Event()
+    origin.route("/public/slow", lambda exchange: release.wait(PATIENCE) and exchange.reply(b"ok"))
+    wire = tunnel(gateway, session).send(request("/public/slow"))
+    wait_for(lambda: origin.requests, "the request")
+    gateway.process.send_signal(signal.SIGTERM)
+    wait_for(lambda: get("/readyz").status == 503, "the drain")
+    assert get("/healthz").status == 200
+    release.set()
+    assert (wire.reply().body, gateway.process.wait(PATIENCE)) == ("ok", 0)
+
+
+def test_no_sandbox_reaches_the_metrics(sallyport, resolver, origins):
+    resolver.addresses["near.example.com"] = [endpoint(METRICS)[0]]
+    origins("near.example.com", tls=False, port=9465)
+    sallyport.policy('allow: [{host: ["http://near.example.com:9464", "http://near.example.com:9465"]}]')
+    gateway = sallyport.serve()
+    login = proxy_login(gateway.session())
+    replies = [Wire(gateway.proxy).get(f"http://{host}/metrics", login, host=host)
+               for host in ("near.example.com:9464", "near.example.com:9465")]
+    assert [(reply.status, reply.reason) for reply in replies] == [(403, "address_not_allowed"), (200, None)]
+
+
+def test_a_disk_that_an_outage_filled_recovers_without_help(sallyport, standard, origin):
+    journal = sallyport.state / "audit"
+    journal.mkdir()
+    isolation.mount("tmpfs", journal, "tmpfs", options=f"size=1m,mode=700,uid={sallyport.user.uid}")
+    with contextlib.ExitStack() as stack:
+        stack.callback(isolation.unmount, journal)
+        sallyport.config["audit"]["retention"] = {"max_size": "256KiB"}
+        sallyport.run(["curl", "-fsS", f"https://api.example.com/public/[1-30]/{'x' * 10_000}"])
+        gateway = sallyport.serve()
+        session = gateway.session()
+        assert metrics()["journal_disk_free_bytes"] < metrics()["journal_disk_size_bytes"] / 2
+        wait_for(lambda: tunnel(gateway, session).get("/public/" + "y" * 2000).status == 503, "the disk to fill")
+        wait_for_metrics({"journal_writable": 0})
+        assert (get("/readyz").status, get("/healthz").status) == (503, 200)
+
+        out = sallyport.write(sallyport.folder / "later/events.jsonl", "")
+        wait_for(lambda: os.statvfs(journal).f_bavail > 50, lambda: gateway.log)
+        wait_for(lambda: get("/readyz").status == 200, lambda: gateway.log)
+        assert tunnel(gateway, session).get("/public/again").status == 200
+        assert gateway.stop() == 0
+        assert set(origin.paths) <= set(paths(json_lines(out)))
+        sallyport("audit", "verify")
