@@ -76,12 +76,12 @@ std::string read_field(Field field, const Node& node, const std::string& folder,
 Type read_type(const Node& node) {
   const Node* named = node.find("type");
   const auto type = named ? static_cast<Type>(named->one_of({"static", "aws", "oauth2", "github_app"})) : Type::fixed;
-  for (const Type unsupported : {Type::aws, Type::oauth2, Type::github_app}) {
+  for (const Type unsupported : {Type::oauth2, Type::github_app}) {
     if (type == unsupported) {
       named->fail(concat("credentials of type ", quote(named->scalar), " are not supported in this release"));
     }
   }
-  std::vector<std::string_view> keys{"secret", "type", "env"};
+  std::vector<std::string_view> keys{"secret", "type", "env", "redact"};
   const auto add = [&](std::initializer_list<std::string_view> more) { keys.insert(keys.end(), more); };
   if (type == Type::aws) add({"key_id", "session_token", "expected_bucket_owner", "secret_env"});
   if (type != Type::aws) add({"in", "user", "prefix", "inject"});
@@ -118,6 +118,7 @@ class Reader {
     CredentialUse& use = table_.uses.emplace_back();
     credential.name = key.scalar;
     credential.type = read_type(node);
+    if (const Node* redact = node.find("redact")) credential.redact = redact->boolean();
     if (credential.type == Type::aws) return read_aws(node);
     fill(&Credential::secret, node.get("secret"));
     if (credential.type != Type::fixed) {

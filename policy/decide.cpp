@@ -6,6 +6,7 @@
 #include "policy/carried.hpp"
 #include "policy/deep_match.hpp"
 #include "policy/message.hpp"
+#include "policy/signed.hpp"
 
 namespace sallyport::policy {
 namespace {
@@ -169,6 +170,7 @@ class Evaluation {
 
   void try_allow_rules() {
     carried_ = find_carried(view_, sites_, state_.document().credentials, tokens_, carried_doubts_);
+    find_signing_tokens(view_, sites_, state_.document().credentials, tokens_, carried_);
     for (const Site* site : sites_) {
       if (site->effect != Effect::allow) continue;
       // The index leaves out rules whose paths fail, and the first rule stands for them.

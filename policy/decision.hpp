@@ -13,6 +13,7 @@
 namespace sallyport::policy {
 
 struct Issuer;
+struct Route;
 struct Rule;
 
 // A credential of the policy with its parameters filled in.
@@ -107,7 +108,11 @@ struct Decision {
 
   const Credential* credential = nullptr;  // To spend; for missing_token and token_misuse, the one concerned.
   bool inject = false;
-  std::vector<Edit> edits;  // At most one for a field; those of the target, and of the body, are in order.
+  std::vector<Edit> edits;       // At most one for a field; those of the target, and of the body, are in order.
+  std::vector<Edit> swaps_back;  // In headers: each `token` stands for a credential that a service has handed out.
+  // Set if the reply may hand one out: the route that says where, and a matching rule that has it.
+  const Route* handing_route = nullptr;
+  const Rule* handing_rule = nullptr;
   bool strip_cookies = false;
   std::optional<std::uint64_t> max_body;  // For the gateway to enforce on a body of unknown size.
   std::string foreign;                    // Someone else's credential, for the event's fingerprint.

@@ -43,8 +43,9 @@ class Exchange {
   Outcome<Done> read_destination();
   Outcome<Done> admit();
   Task<Outcome<Done>> forward();
-  Task<Outcome<Done>> prepare(http::RequestHead& outgoing);
+  Task<Outcome<Done>> prepare(http::RequestHead& outgoing, RequestBody& body);
   Task<Outcome<Done>> send(const net::Route& route, const http::RequestHead& outgoing, RequestBody& body);
+  void record_redaction(std::string_view where);
   Inspection& inspection();
   Task<> turn_away(Failure failure);
 
@@ -56,6 +57,7 @@ class Exchange {
   Authority authority_;
   policy::Request request_{.authority = authority_};
   std::unique_ptr<Inspection> inspection_;
+  std::optional<credentials::Spending> spending_;
   bool forwarding_ = false;
   Checkpoint checkpoint_;  // Last, since its event borrows from the others.
 };
@@ -112,7 +114,7 @@ Outcome<Done> Exchange::admit() {
 }
 
 // The request is written anew from what was judged, and only this copy ever holds the secret.
-Task<Outcome<Done>> Exchange::prepare(http::RequestHead& outgoing) {
+Task<Outcome<Done>> Exchange::prepare(http::RequestHead& outgoing, RequestBody& body) {
   outgoing.version = head_.version;
   outgoing.method = head_.method;
   outgoing.scheme = name_of(request_.scheme);
@@ -124,20 +126,31 @@ Task<Outcome<Done>> Exchange::prepare(http::RequestHead& outgoing) {
   outgoing.accepts_trailers = head_.accepts_trailers;
 
   const policy::Decision& decision = checkpoint_.decision();
-  const auto unavailable = [&](std::string_view why) {
-    return Failure{Reason::secret_unavailable,
-                   concat("the secret of credential '", decision.credential->name, "' ", why)};
-  };
+  if (spending_->signs()) {
+    const auto verified = co_await spending_->verify(head_, body, worker_.services.limits.inspected_body);
+    if (!verified) co_return verified;
+  }
   std::shared_ptr<const vault::Material> material;
   if (credentials::spends_secret(decision)) {
     auto fetched = co_await worker_.secrets.get(checkpoint_.caller().session().description().id, decision);
-    if (!fetched) co_return unavailable("cannot be read; the gateway's log says why");
+    if (!fetched) {
+      co_return Failure{Reason::secret_unavailable, concat("the secret of credential '", decision.credential->name,
+                                                           "' cannot be read; the gateway's log says why")};
+    }
     material = std::move(*fetched);
   }
-  const Status edited = credentials::apply_edits(decision, material ? &material->secret : nullptr, outgoing);
-  if (!edited) co_return unavailable(concat("is unusable: ", edited.error().message));
-  if (inspection_) co_return inspection_->edit(material ? &material->secret : nullptr, outgoing);
-  co_return Done{};
+  const auto prepared = spending_->prepare(std::move(material), outgoing);
+  co_return prepared&& inspection_ ? inspection_->edit(spending_->secret(), outgoing) : prepared;
+}
+
+// It is an event of its own, so that a long reply does not delay it and a failure does not replace it.
+void Exchange::record_redaction(std::string_view where) {
+  audit::Event event = checkpoint_.event;
+  const std::string message = concat("a secret was kept out of the ", where, " of the reply in ", event.id.text());
+  event.reason = Reason::secret_redacted;
+  event.message = message;
+  event.bytes_in = event.bytes_out = 0;
+  worker_.recorder.record(event, nullptr);
 }
 
 Task<Outcome<Done>> Exchange::send(const net::Route& route, const http::RequestHead& outgoing, RequestBody& body) {
@@ -149,7 +162,7 @@ Task<Outcome<Done>> Exchange::send(const net::Route& route, const http::RequestH
       co_return failure;
     }
     if (!route.through_parent()) checkpoint_.event.address = origin->peer.address;
-    Relay relay(client_, body, *origin->stream, checkpoint_, worker_.services.limits);
+    Relay relay(client_, body, *spending_, *origin->stream, checkpoint_, worker_.services.limits);
     auto relayed = co_await relay.run(outgoing);
     if (relayed || checkpoint_.event.status != 0 || attempt == most_attempts) co_return relayed;
     const Failure::Retry retry = relayed.error().retry;
@@ -172,7 +185,9 @@ Task<Outcome<Done>> Exchange::forward() {
   const auto route = co_await checkpoint_.clear(request_);
   if (!route) co_return route.error();
   http::RequestHead outgoing;
-  auto outcome = co_await prepare(outgoing);
+  spending_.emplace(checkpoint_.caller().session(), checkpoint_.decision(),
+                    [this](std::string_view where) { record_redaction(where); });
+  auto outcome = co_await prepare(outgoing, body);
   if (outcome) outcome = co_await send(*route, outgoing, body);
   co_return outcome;
 }

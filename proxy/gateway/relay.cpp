@@ -36,6 +36,7 @@ Task<Outcome<bool>> Relay::respond() {
     // The client's codec answers Expect itself, so the origin's 100 would be a second one.
     if (head->status != 100) {
       response_body_.filter(head->fields);
+      if (spending_.reads_reply()) spending_.clean_interim(*head);
       client_.send_head(*head);
       const http::Piece nothing;
       co_await client_.write(nothing);
@@ -48,10 +49,16 @@ Task<Outcome<bool>> Relay::respond() {
   std::optional<http::Piece> first;
   const auto fits = checkpoint_.expect_in(head->body.follows ? head->body.length.value_or(0) : 0);
   if (!fits) co_return fits.error();
+  http::Source* body = &response_body_;
+  if (spending_.reads_reply()) {
+    const auto stage = co_await spending_.download(*head, response_body_);
+    if (!stage) co_return stage.error();
+    body = *stage;
+  }
   if (!head->body.follows) {
     first.emplace().last = true;
-  } else if (response_body_.ready()) {
-    const auto piece = co_await response_body_.read();
+  } else if (body->ready()) {
+    const auto piece = co_await body->read();
     if (!piece) co_return piece.error();
     first = *piece;
   }
@@ -61,7 +68,7 @@ Task<Outcome<bool>> Relay::respond() {
   head = Failure();  // A long stream need not keep its head.
   last_progress_ = net::Clock::now();
   changed_.notify();
-  auto pumped = co_await pump(response_body_, client_, first);
+  auto pumped = co_await pump(*body, client_, first);
   co_return pumped;
 }
 

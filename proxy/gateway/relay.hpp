@@ -1,17 +1,19 @@
 // Carries one request to an origin and its response back, with a pump for each way.
 #pragma once
 
+#include "proxy/credentials/spending.hpp"
 #include "proxy/gateway/bodies.hpp"
 
 namespace sallyport::gateway {
 
 class Relay {
  public:
-  Relay(http::ClientStream& client, RequestBody& request_body, http::OriginStream& origin, Checkpoint& checkpoint,
-        const net::Limits& limits)
+  Relay(http::ClientStream& client, RequestBody& request_body, credentials::Spending& spending,
+        http::OriginStream& origin, Checkpoint& checkpoint, const net::Limits& limits)
       : client_(client),
         origin_(origin),
-        request_body_(request_body),
+        spending_(spending),
+        request_body_(spending.upload(request_body)),
         response_body_(origin, checkpoint),
         checkpoint_(checkpoint),
         limits_(limits) {}
@@ -27,7 +29,8 @@ class Relay {
 
   http::ClientStream& client_;
   http::OriginStream& origin_;
-  RequestBody& request_body_;
+  credentials::Spending& spending_;
+  http::Source& request_body_;
   ResponseBody response_body_;
   Checkpoint& checkpoint_;
   const net::Limits& limits_;
