@@ -73,13 +73,23 @@ bool Finder::take_token(std::string_view text, std::string_view place_name, Carr
   return true;
 }
 
+bool Finder::take_handed_out(const Field& field, Carried& carried) const {
+  const auto handed = tokens_.handed(carried.swap.token, view_.request());
+  if (!handed) return false;
+  carried.credential = table_.find(handed->credential);
+  if (!carried.credential && !handed->credential.empty()) return false;
+  carried.handed_out = true;
+  carried.misused = !handed->for_request || !iequals(field.name, "authorization");
+  return true;
+}
+
 void Finder::read_header(const Field& field, std::size_t index, Carried& carried) const {
   carried.whole = trim(field.value);
   carried.swap = {Edit::Place::header, Edit::Change::swap, index, carried.whole, {}};
   std::string_view rest = carried.whole;
   const std::string_view word = take_until(rest, ' ');
   if (!rest.empty() && is_scheme_word(word)) carried.swap.token = trim(rest);
-  if (take_token(carried.swap.token, field.name, carried)) return;
+  if (take_token(carried.swap.token, field.name, carried) || take_handed_out(field, carried)) return;
   const auto login = iequals(word, "basic") ? base64_decode(trim(rest)) : std::nullopt;
   if (!login || !read_basic(*login, field.name, carried)) carried.foreign = carried.swap.token;
 }

@@ -13,6 +13,8 @@ struct Carried {
   bool misused = false;                   // That credential is not for this host or this place.
   std::string foreign;                    // What it holds besides a token.
   Edit::Change removes = Edit::Change::remove;
+  // The token stands for what a service has handed out. `credential` is then the one that was spent to get it.
+  bool handed_out = false;
 
   Edit removal() const { return {swap.place, removes, swap.field, whole, {}}; }
 };

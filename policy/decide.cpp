@@ -192,6 +192,9 @@ class Evaluation {
       outcome.progress = progress_at(match.reason);
       return consider(outcome);
     }
+    if (match.route != nullptr && !match.route->hands_out.empty() && comes_before(rule, handing_.rule)) {
+      handing_ = outcome;
+    }
     outcome.progress = spend(rule, match.route != nullptr && match.route->optional_token);
     if (!state_.counts_as_host(site, rule)) counts_as_host_ = false;
     // Nothing is held, or asked of the origin, for a request that its credentials already refuse.
@@ -267,16 +270,24 @@ class Evaluation {
     return !carried.foreign.empty() && rule.foreign == Foreign::strip;
   }
 
+  // What was earned with a credential is spent only under a rule that names it.
+  static bool is_swapped_back(const Carried& carried, const Rule& rule) {
+    return carried.handed_out &&
+           (!carried.credential || carried.credential == (rule.use ? rule.use->credential : rule.credential));
+  }
+
   Progress judge_credentials(const Rule& rule) const {
-    bool in_path = false, token = false, other_token = false, foreign = false;
+    bool in_path = false, token = false, other_token = false, foreign = false, swapped_back = false;
     for (const Carried& carried : carried_) {
-      if (is_stripped(carried, rule)) continue;
+      swapped_back = swapped_back || is_swapped_back(carried, rule);
+      if (is_stripped(carried, rule) || is_swapped_back(carried, rule)) continue;
       foreign = foreign || !carried.foreign.empty();
       token = token || carried.credential;
       in_path = in_path || carried.swap.place == Place::Kind::path;
       other_token = other_token || (carried.credential && carried.credential != rule.credential);
     }
     if (foreign && rule.foreign == Foreign::deny) return Progress::foreign;
+    if (swapped_back && !token) return Progress::swapped;
     // A token cannot be taken out of a path.
     if (!rule.credential) return in_path ? Progress::other_token : Progress::anonymous;
     if (token) return other_token ? Progress::other_token : Progress::swapped;
@@ -339,11 +350,15 @@ class Evaluation {
     decision.inject = best_.progress == Progress::injected;
     decision.strip_cookies = rule.credential || rule.use;
     decision.max_body = rule.max_body;
+    decision.handing_route = handing_.route;
+    decision.handing_rule = handing_.rule;
     for (std::size_t i = 0; i < request_.fields.size(); ++i) {
       if (is_rerouting_field(request_.fields[i].name)) decision.edits.push_back({.field = i});
     }
     for (const Carried& carried : carried_) {
-      if (is_stripped(carried, rule) || (carried.credential && !rule.credential)) {
+      if (is_swapped_back(carried, rule)) {
+        decision.swaps_back.push_back(carried.swap);
+      } else if (is_stripped(carried, rule) || (carried.credential && !rule.credential)) {
         decision.edits.push_back(carried.removal());
       } else if (carried.credential) {
         decision.edits.push_back(carried.swap);
@@ -361,6 +376,7 @@ class Evaluation {
   Doubts carried_doubts_;
   WaitingRules waiting_{view_.memory()};
   Outcome best_;
+  Outcome handing_;  // A route that hands out credentials counts whichever rule allows the request.
   bool counts_as_host_ = true;
 };
 

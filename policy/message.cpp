@@ -32,7 +32,7 @@ std::string message_for(const Decision& decision, const RequestView& view, std::
     case Reason::foreign_credential:
       return concat("The request to ", where, " carries a credential that is not one of this session's tokens.");
     case Reason::token_misuse:
-      return concat("The token for ", credential, " is not for this request to ", where,
+      return concat("The token", credential.empty() ? "" : " for ", credential, " is not for this request to ", where,
                     ", or not for this place in it.");
     case Reason::missing_token:
       return concat("This request to ", where, " needs the token for ", credential, ", which is in $",

@@ -32,7 +32,8 @@ class Reader {
 
   Route read(const Node& node) {
     node.expect_keys({"hosts", "methods", "paths", "except", "query", "json", "graphql", "only_query", "with",
-                      "without", "other_accounts", "account_suffix", "no_account", "optional_token", "max_url"});
+                      "without", "other_accounts", "account_suffix", "no_account", "optional_token", "max_url",
+                      "hands_out"});
     Route route;
     route.hosts = &group(node.find("hosts"));
     route.methods = read_methods(&node.get("methods"), expander_);
@@ -57,6 +58,7 @@ class Reader {
     }
     if (const Node* suffix = node.find("account_suffix")) route.account_suffix = suffix->nonempty_text();
     if (const Node* size = node.find("max_url")) route.max_url = size->size();
+    if (const Node* places = node.find("hands_out")) route.hands_out = read_hand_outs(*places);
     route.no_account = node.flag("no_account");
     route.optional_token = node.flag("optional_token");
     return route;

@@ -94,6 +94,7 @@ class Reader {
     }
     for (ServiceSite& site : sites_of(*service_, node_, rule_.effect, expander_)) {
       Rule& rule = rules.emplace_back(rule_);
+      site.use.credential = rule.credential;
       if (site.use.anonymous) rule.credential.reset();
       rule.use = std::make_shared<const ServiceUse>(std::move(site.use));
       for (const std::string& host : site.hosts) read_host(host, *site.written, rule);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "policy/condition.hpp"
+#include "policy/hand_out.hpp"
 #include "policy/route_path.hpp"
 
 namespace sallyport::policy {
@@ -60,6 +61,7 @@ struct Route {
   std::optional<std::vector<Glob>> only_query;
   Signs with, without;
   std::vector<AccountSource> other_accounts;
+  std::vector<HandOut> hands_out;
   std::string account_suffix;
   std::optional<std::uint64_t> max_url;
   bool no_account = false, optional_token = false;
@@ -105,6 +107,9 @@ struct ServiceUse {
   std::string base;           // The path in the rule's `host`.
   bool whole = false;         // A deny rule without `actions`.
   bool anonymous = false, ssh = false;
+  // For what the service hands out: the rule's credential, also on anonymous hosts, and its other hosts as URLs.
+  std::optional<std::size_t> credential;
+  std::vector<std::string> origins;
 };
 
 // These throw yaml::LoadError.

@@ -119,6 +119,15 @@ std::vector<ServiceSite> sites_of(const Service& service, const Node& rule, Effe
   } else {
     spreader.add_built_in(name);
   }
+  std::vector<std::string> origins;
+  const auto hands_out = [](const Route& route) { return !route.hands_out.empty(); };
+  if (std::ranges::none_of(service.routes, hands_out)) return std::move(spreader.sites);
+  for (const ServiceSite& site : spreader.sites) {
+    if (site.use.anonymous) continue;
+    for (const std::string& host : site.hosts)
+      origins.push_back(concat(host.find("://") == npos ? "https://" : "", host));
+  }
+  for (ServiceSite& site : spreader.sites) site.use.origins = origins;
   return std::move(spreader.sites);
 }
 

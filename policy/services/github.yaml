@@ -34,6 +34,7 @@ actions:
         methods: POST
         paths: "/{account}/{account}/info/lfs/objects/batch"
         json: {/operation: download}
+        hands_out: [{token: "json:/objects/*/actions/*/header/Authorization", for: "json:/objects/*/actions/*/href"}]
         account_suffix: .git
       - hosts: git
         methods: GET

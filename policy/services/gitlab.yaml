@@ -34,7 +34,11 @@ actions:
         query: {service: git-upload-pack}
         <<: &repository {except: [/api/**, /**/-/**], account_suffix: .git}
       - {methods: POST, paths: "/{account:**}/git-upload-pack", <<: *repository}
-      - {methods: POST, paths: "/{account:**}/info/lfs/objects/batch", json: {/operation: download}, <<: *repository}
+      - methods: POST
+        paths: "/{account:**}/info/lfs/objects/batch"
+        json: {/operation: download}
+        hands_out: [{token: "json:/objects/*/actions/*/header/Authorization", for: "json:/objects/*/actions/*/href"}]
+        <<: *repository
       - {methods: GET, paths: "/{account:**}/gitlab-lfs/objects/*", <<: *repository}
       - methods: GET
         paths:

@@ -11,6 +11,7 @@ namespace sallyport::credentials {
 namespace aws {
 class Resigning;
 }
+class Handing;
 
 // Its arguments, and the outgoing head, must outlive its use.
 class Spending {
@@ -38,12 +39,16 @@ class Spending {
 
  private:
   void watch_for_secrets(http::RequestHead& outgoing);
+  Task<Outcome<http::Source*>> take_handed_out(http::ResponseHead& head, http::Source& body);
+  Task<Outcome<http::Source*>> redact(http::ResponseHead& head, http::Source& body);
 
   session::Session& session_;
   const policy::Decision& decision_;
   const http::RequestHead* outgoing_ = nullptr;
   std::shared_ptr<const vault::Material> material_;
   std::unique_ptr<aws::Resigning> resigning_;
+  std::vector<std::shared_ptr<const session::HandedSecret>> swapped_back_;
+  std::unique_ptr<Handing> handing_;
   Redaction redaction_;
 };
 

@@ -5,6 +5,7 @@
 #include "proxy/gateway/inspection.hpp"
 #include "proxy/gateway/own_form.hpp"
 #include "proxy/gateway/relay.hpp"
+#include "proxy/gateway/signature_check.hpp"
 
 namespace sallyport::gateway {
 namespace {
@@ -58,6 +59,7 @@ class Exchange {
   policy::Request request_{.authority = authority_};
   std::unique_ptr<Inspection> inspection_;
   std::optional<credentials::Spending> spending_;
+  std::unique_ptr<SignatureCheck> signature_check_;
   bool forwarding_ = false;
   Checkpoint checkpoint_;  // Last, since its event borrows from the others.
 };
@@ -127,7 +129,8 @@ Task<Outcome<Done>> Exchange::prepare(http::RequestHead& outgoing, RequestBody& 
 
   const policy::Decision& decision = checkpoint_.decision();
   if (spending_->signs()) {
-    const auto verified = co_await spending_->verify(head_, body, worker_.services.limits.inspected_body);
+    signature_check_ = std::make_unique<SignatureCheck>(connection_, body);
+    const auto verified = co_await signature_check_->run(*spending_, head_);
     if (!verified) co_return verified;
   }
   std::shared_ptr<const vault::Material> material;

@@ -57,6 +57,6 @@ allow:
 """)
     talk = [PYTHON, client_program(sallyport, "websocket_talk.py")]
     assert client([*talk, "wss://live.example.com/chat"]).stdout.splitlines() == [
-        "chat permessage-deflate", "welcome", "True", "True", "1000"]
+        "chat", "welcome", "True", "True", "1000"], "compression is not offered where a secret is spent"
     assert client([*talk, "wss://live.example.com/page"]).stdout == "403 method_not_allowed\n"
     assert websocket_server.seen == [("/chat", f"Bearer {SECRET}")]
