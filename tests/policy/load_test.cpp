@@ -144,7 +144,7 @@ TEST(Load, CredentialsAreChecked) {
   const Fault faults[] = {
       {"a: {secret: hunter2}", "never the secret itself"},
       {"a: {secret: 'exec://x'}", "not supported"},
-      {"a: {secret: 'store://a', type: aws, region: x}", "region"},
+      {"a: {secret: 'store://a', type: aws, region: x}", "not supported"},
       {"a: {secret: 'store://a', in: body}", "expected header:NAME"},
       {"a: {secret: 'store://a', in: 'header:Host'}", "removes or rewrites"},
       {"a: {secret: 'store://a', env: 'A;B'}", "must name a variable"},
