@@ -110,6 +110,7 @@ Outcome<Done> Exchange::admit() {
 
   remove_rerouting_fields(head_.fields);
   request_.target = head_.target;
+  request_.most_read = worker_.services.limits.inspected_body;
   request_.fields = head_.fields.list;
   request_.body_size = head_.body.follows ? head_.body.length : 0;
   return checkpoint_.judge(request_);
