@@ -6,10 +6,12 @@ import threading
 
 import pytest
 
-from support import PATIENCE, wait_for
-from support.program import read_line
+from support import PATIENCE, REPOSITORY, wait_for
+from support.daemons import daemons_fixture  # noqa: F401
+from support.program import lookup, read_line
 from support.scenario import API, POLICY, files_holding
-from support.siem import POISON, STAND_INS, TOKEN, checkpoints, ids, json_lines, paths
+from support.siem import POISON, STAND_INS, TOKEN, OpenSearch, checkpoints, client_certificate, ids, json_lines, paths
+from support.siem import rsyslog_fixture  # noqa: F401
 from support.wire import tunnel
 
 pytestmark = pytest.mark.usefixtures("standard")
@@ -76,6 +78,54 @@ def test_every_event_arrives_after_an_outage_and_a_restart(sallyport, origin, re
     assert [event for event in sallyport.events() if event not in sink.events] == [] == sink.faults
     assert export(sallyport)["delivered"] == 0
     assert files_holding(sallyport.folder, TOKEN) == []
+
+
+@pytest.mark.parametrize("scheme", ["tls", "tcp"])
+def test_every_event_arrives_at_rsyslog(sallyport, origin, rsyslog, authority, folder, scheme):
+    exporter, certificate = {"type": "syslog", "url": f"{scheme}://127.0.0.1:6514"}, None
+    if scheme == "tls":
+        certificate = (*authority.issue("127.0.0.1"), authority.file)
+        exporter.update(client_certificate(authority, folder))
+    export_to(sallyport, exporter)
+    gateway = outage(sallyport, origin)
+    rsyslog.start(certificate)
+    assert_all_arrive(sallyport, lambda: rsyslog.events)
+
+    wait_for(lambda: export(sallyport)["complete"], "the cursor")
+    rsyslog.stop()
+    hostile = '/public/"]%0a<13>1' + "x" * 20_000
+    traffic(gateway, hostile, "/public/4")
+    rsyslog.start(certificate)
+    wait_for(lambda: "/public/4" in paths(rsyslog.events), lambda: gateway.log)
+    [cut] = [event for event in rsyslog.events if lookup(event, "metadata.is_truncated")]
+    assert hostile.startswith(paths([cut])[0])
+    assert paths(sallyport.events("--id", cut["metadata"]["uid"])) == [hostile]
+
+
+@pytest.mark.parametrize("name, has_certificate", [("other.example.com", True), ("127.0.0.1", False)])
+def test_syslog_keeps_what_a_failed_handshake_would_lose(sallyport, rsyslog, authority, folder, name, has_certificate):
+    rsyslog.start((*authority.issue(name), authority.file))
+    sallyport.run(["true"])
+    login = client_certificate(authority, folder) if has_certificate else {}
+    export_to(sallyport, {"type": "syslog", "url": "tls://127.0.0.1", **login})
+    result = export(sallyport, "--timeout", "2s", status=1)
+    assert (result["delivered"], result["complete"], rsyslog.events) == (0, False, [])
+
+
+def test_every_event_arrives_at_opensearch_once(sallyport, origin, folder, address_of):
+    server = OpenSearch(folder, address_of(SIEM))
+    export_to(sallyport, {"type": "opensearch", "url": f"http://{SIEM}:9200", "index": "sallyport"})
+    assert outage(sallyport, origin).stop() == 0
+    with server.running():
+        template = json.loads((REPOSITORY / "deploy/monitoring/opensearch-template.json").read_text())
+        assert server.call("PUT", "/_index_template/sallyport", template) == {"acknowledged": True}
+        first = export(sallyport, "--timeout", "50s")
+        assert_all_arrive(sallyport, server.documents)
+        (sallyport.state / "audit/export/opensearch.cursor").unlink()
+        assert export(sallyport) == first
+        assert len(server.documents()) == first["delivered"]
+        found = server.call("GET", "/sallyport/_search?q=status_detail:path_not_allowed")["hits"]["hits"]
+        assert paths(hit["_source"] for hit in found) == ["/admin"]
 
 
 @pytest.fixture

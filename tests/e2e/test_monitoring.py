@@ -1,12 +1,17 @@
 """Metrics and probes tell the truth, and the files in deploy/monitoring fit them."""
 import contextlib
+import json
 import os
+import re
 import signal
+import subprocess
 import threading
 
 import pytest
+import yaml
 
 from support import PATIENCE, REPOSITORY, isolation, wait_for
+from support.daemons import daemons_fixture  # noqa: F401
 from support.program import endpoint
 from support.scenario import OURS
 from support.siem import json_lines, paths
@@ -41,6 +46,15 @@ def wait_for_metrics(expected):
 
 def decisions(action, reason):
     return f'decisions_total{{kind="http",action="{action}",reason="{reason}"}}'
+
+
+@pytest.fixture
+def promtool(daemons):
+    def run(*arguments, text=None):
+        done = subprocess.run([daemons.root / "usr/bin/promtool", *arguments], input=text, text=True, env=daemons.env,
+                              capture_output=True, timeout=PATIENCE)
+        assert done.returncode == 0, done.stdout + done.stderr
+    return run
 
 
 @pytest.mark.parametrize("limits", [{"denials_per_second": 5}])
@@ -117,3 +131,16 @@ def test_a_disk_that_an_outage_filled_recovers_without_help(sallyport, standard,
         assert gateway.stop() == 0
         assert set(origin.paths) <= set(paths(json_lines(out)))
         sallyport("audit", "verify")
+
+
+def test_promtool_accepts_the_metrics_the_alerts_and_the_dashboard(gateway, promtool, folder):
+    page = get("/metrics").body
+    promtool("check", "metrics", text=page)
+    panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+    queries = [{"record": f"panel:{panel['id']}{target['refId']}",
+                "expr": target["expr"].replace("$__rate_interval", "5m")}
+               for panel in panels for target in panel["targets"]]
+    (folder / "panels.yaml").write_text(yaml.safe_dump({"groups": [{"name": "panels", "rules": queries}]}))
+    promtool("check", "rules", MONITORING / "alerts.yaml", folder / "panels.yaml")
+    used = set(re.findall(r"sallyport_\w+", (MONITORING / "alerts.yaml").read_text() + json.dumps(panels)))
+    assert used <= set(re.findall(r"^sallyport_\w+", page, re.MULTILINE))
