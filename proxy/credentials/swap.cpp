@@ -54,7 +54,7 @@ Status apply_edits(const policy::Decision& decision, const Secret* secret, http:
   for (const Edit& edit : decision.edits) {
     if (edit.place != Edit::Place::header) continue;
     http::Field& field = fields.list.at(edit.field);
-    if (edit.change == Edit::Change::remove) {
+    if (edit.change == Edit::Change::remove || (edit.swaps() && secret == nullptr)) {
       field.name = {};
     } else if (edit.change == Edit::Change::cut) {
       field.value = fields.keep(without_item(field.value, edit.token));

@@ -10,6 +10,7 @@ namespace sallyport::credentials {
 bool spends_secret(const policy::Decision& decision);
 
 // `outgoing` starts with the target and fields that were judged. An error if the secret cannot stand in its place.
+// With no `secret`, as for a credential that signs, a header that holds the token is removed.
 Status apply_edits(const policy::Decision& decision, const Secret* secret, http::RequestHead& outgoing);
 
 }  // namespace sallyport::credentials
