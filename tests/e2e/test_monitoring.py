@@ -12,8 +12,8 @@ import yaml
 
 from support import PATIENCE, REPOSITORY, isolation, wait_for
 from support.daemons import daemons_fixture  # noqa: F401
-from support.program import endpoint
-from support.scenario import OURS
+from support.program import endpoint, lookup
+from support.scenario import OURS, SECRET
 from support.siem import json_lines, paths
 from support.wire import Wire, bearer, proxy_login, request, tunnel
 
@@ -144,3 +144,21 @@ def test_promtool_accepts_the_metrics_the_alerts_and_the_dashboard(gateway, prom
     promtool("check", "rules", MONITORING / "alerts.yaml", folder / "panels.yaml")
     used = set(re.findall(r"sallyport_\w+", (MONITORING / "alerts.yaml").read_text() + json.dumps(panels)))
     assert used <= set(re.findall(r"^sallyport_\w+", page, re.MULTILINE))
+
+
+def test_each_sigma_rule_selects_its_event_alone(gateway, session, sallyport, origin):
+    origin.route("/orgs/acme/leak", lambda exchange: exchange.reply(SECRET.encode()))
+    for path, headers in [(OURS, bearer(session)), ("/admin", {}),
+                          ("/orgs/acme/foreign", {"Authorization": "Bearer theirs"}),
+                          ("/orgs/acme/leak", bearer(session))]:
+        tunnel(gateway, session).get(path, headers)
+    tunnel(gateway, session, "docs.example.com").get("/misuse", bearer(session), host="docs.example.com")
+    assert gateway.stop() == 0
+    selected = {}
+    for file in (MONITORING / "sigma").iterdir():
+        rule = yaml.safe_load(file.read_text())
+        assert rule["detection"]["condition"] == "selection"
+        [event] = sallyport.wait_events(rule["detection"]["selection"])
+        assert event["severity_id"] == 4 and event["is_alert"] and lookup(event, "actor.session.uid")
+        selected[file.stem] = lookup(event, "http_request.url.path").rpartition("/")[2]
+    assert selected == {"token_misuse": "misuse", "foreign_credential": "foreign", "secret_redacted": "leak"}
