@@ -138,6 +138,12 @@ bool ChainReader::take_in(RecordType type, std::string_view fields, const EntryH
   const auto found = stored->session_serial ? sessions_.find(*stored->session_serial) : sessions_.end();
   const auto& session = found == sessions_.end() ? unknown : found->second;
   if (type == RecordType::intent) {
+    // An intent is kept only if it would match as an aborted event. A tail widens its times later, so not by those.
+    Event aborted = as_aborted(stored->event);
+    aborted.id.chain = chain_;
+    aborted.session = session.get();
+    aborted.time_ms = std::max(aborted.time_ms, reading_.filter.since_ms);
+    if (!reading_.filter.matches(aborted)) return true;
     intents_.insert_or_assign(stored->event.id.number, Intent{std::string(fields), batch_.time_ms, session});
   } else {
     intents_.erase(stored->event.id.number);

@@ -18,7 +18,7 @@ Mark mark_of(const Record& record) {
   const auto mix = [&hash](std::uint64_t word) { hash = (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15; };
   std::string_view rest = record.fields;
   for (std::uint64_t word = 0; rest.size() >= sizeof word; rest.remove_prefix(sizeof word)) {
-    std::memcpy(&word, rest.data(), sizeof word);
+    std::memcpy(&word, bytes_of(rest), sizeof word);
     mix(le64toh(word));
   }
   for (const char byte : rest) mix(static_cast<unsigned char>(byte));

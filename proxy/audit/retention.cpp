@@ -155,7 +155,7 @@ Result<Removal> apply_retention(Index& index, const Secret& key, const Settings&
     size += room_taken(segment);
     last_segments[segment.ordinal] = segment.number;
   }
-  std::ranges::stable_sort(segments, {}, &StoredSegment::written_ms);
+  std::ranges::sort(segments, {}, [](const StoredSegment& each) { return std::pair(each.written_ms, each.number); });
 
   const auto& [max_size, max_age] = settings.retention;
   Removal removal;

@@ -31,7 +31,7 @@ Reply route(const http::RequestHead& head, const gateway::Services& services, au
   return {200, "ok\n"};
 }
 
-net::Task<> send(http::Http1Client& client, Reply reply) {
+net::Task<> send(http::Http1Client& client, const Reply& reply) {
   http::ResponseHead head{reply.status};
   head.fields.add("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
   head.body = {client.head().method != "HEAD", reply.body.size()};
@@ -71,8 +71,8 @@ net::Task<> Monitor::serve(UniqueFd socket) {
   for (;;) {
     const bool has_request = co_await client.next();
     if (!has_request) break;
-    Reply reply = client.fault() ? Reply{400, "malformed request\n"} : route(client.head(), services_, keeper_);
-    co_await net::within(net::Clock::now() + longest_reply, send(client, std::move(reply)));
+    const Reply reply = client.fault() ? Reply{400, "malformed request\n"} : route(client.head(), services_, keeper_);
+    co_await net::within(net::Clock::now() + longest_reply, send(client, reply));
   }
   --callers_;
   co_return Done{};

@@ -37,7 +37,7 @@ Result<bool> Feed::fill(std::vector<Outgoing>& out) {
   }
   bytes_ = 0;
   while (const auto ordinal = next_chain()) {
-    round_at_ = *ordinal;
+    round_at_ = ordinal;
     const auto reached_end = read_chain(*ordinal, out);
     if (reached_end && !*reached_end) return false;
     // A chain that cannot be read stays owed, and holds up no other.

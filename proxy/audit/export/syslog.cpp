@@ -132,6 +132,8 @@ class SyslogSink : public Sink {
   explicit SyslogSink(const SinkContext& context) : context_(context) {}
 
   Attempt send(std::span<Outgoing> events) override {
+    static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
+    if (initialised != CURLE_OK) return back_off({curl_easy_strerror(initialised)});
     std::string bytes;
     for (const Outgoing& event : events) bytes += frame(event, host_);
     const auto deadline = Clock::now() + longest_send;
@@ -151,8 +153,6 @@ class SyslogSink : public Sink {
 }  // namespace
 
 std::unique_ptr<Sink> make_syslog_sink(const SinkContext& context) {
-  static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
-  static_cast<void>(initialised);  // If it failed, so does each connection.
   return std::make_unique<SyslogSink>(context);
 }
 
