@@ -128,7 +128,7 @@ Verdict verdict_of(const Decision& decision, const Request& request) {
   }
   Suggestion suggestion =
       suggest({request.scheme, request.authority.host.text(), request.authority.port, request.method, request.target,
-               decision.account, decision.reason, decision.service, decision.action});
+               decision.account, decision.reason, decision.service, decision.action, verdict.credential});
   verdict.suggestion = std::move(suggestion.text);
   verdict.suggests_rule = suggestion.is_rule;
   return verdict;
@@ -182,6 +182,15 @@ Result<Verdict> judge(const std::shared_ptr<const Policy>& policy, const Example
   const bool handshake = iequals(example.method, "GET") && lists(example, "upgrade", "websocket");
   const std::string_view method = handshake ? std::string_view("WEBSOCKET") : example.method;
   Request request{url.scheme, *authority, method, url.target, fields, example.body.size(), {}};
+  // As in the gateway, a rule for a stream takes the connection before any request on it is read.
+  const Reach open = (*binding)->reach(*authority);
+  if (!is_stream(url.scheme) && (open.tcp || (open.tls && url.scheme == Scheme::https))) {
+    request.scheme = open.tcp ? Scheme::tcp : Scheme::tls;
+    request.method = "CONNECT";
+    request.target = {};
+    request.fields = {};
+    request.body_size = 0;
+  }
   Provider provider(example);
   Decision decision = (*binding)->decide(request, WrittenTokens(), private_networks);
   while (decision.need || (decision.allowed() && request.addresses.size() < example.addresses.size())) {

@@ -18,13 +18,18 @@ bool is_plain(std::string_view text, std::string_view punctuation) {
   });
 }
 
-// The path itself, or up to the first segment that origins read in several ways.
+// The path itself, or up to the first segment that origins read in several ways. Two patterns have `", "` between them.
 std::string path_pattern(std::string_view path) {
   path = path.substr(0, path.find('?'));
   if (path.starts_with('/')) path.remove_prefix(1);
   std::string pattern;
   while (!path.empty()) {
     const auto segment = percent_decode(take_until(path, '/'));
+    const std::size_t slash = segment ? segment->find('/') : std::string::npos;
+    if (slash != std::string::npos && is_plain(segment->substr(0, slash), "-._@")) {
+      const std::string start = concat(pattern, "/", segment->substr(0, slash));
+      return concat(start, "%2F*/**\", \"", start, "/**");
+    }
     if (!segment || segment->empty() || segment->find_first_of("/\\;") != std::string::npos) return pattern + "/**";
     const std::string written = is_plain(*segment, "-._~@:+=,") ? *segment : percent_encode(*segment);
     if (pattern.size() + written.size() > longest_path) return pattern + "/**";
@@ -68,6 +73,7 @@ Suggestion allow_rule(const Refused& refused) {
     rule += concat(", methods: [", method, "]");
     if (refused.reason != Reason::host_not_allowed) rule += concat(", paths: [\"", path_pattern(refused.path), "\"]");
   }
+  if (is_plain(refused.credential, "-._")) rule += concat(", credential: \"", refused.credential, "\"");
   return {true, rule + "}"};
 }
 

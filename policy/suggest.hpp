@@ -19,7 +19,7 @@ struct Refused {
   std::string_view path;
   std::string_view account;
   Reason reason = Reason::none;
-  std::string_view service, action;  // As in the decision.
+  std::string_view service, action, credential;  // As in the decision.
 };
 
 // One line of printable ASCII, or empty where no change to the policy would help.

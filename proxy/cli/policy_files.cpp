@@ -5,6 +5,7 @@
 
 #include "policy/document.hpp"
 #include "proxy/cli/policy.hpp"
+#include "proxy/runtime/policy_set.hpp"
 
 namespace sallyport::cli {
 namespace {
@@ -73,7 +74,16 @@ int examine_files(const Common& common, const Options& options, Examine examine)
   const auto config = runtime::load_config(common.config_file, common.state_dir);
   if (!config) return fail(config.error());
   int status = exit_ok;
-  for (const std::string& file : options.files) {
+  std::vector<std::string> files;
+  for (const std::string& path : options.files) {
+    const auto found = runtime::policy_files_at(path);
+    if (!found || found->empty()) {
+      status = fail(found ? Error{concat(printable(path), " holds no *.yaml or *.yml file")} : found.error());
+      continue;
+    }
+    files.insert(files.end(), found->begin(), found->end());
+  }
+  for (const std::string& file : files) {
     const std::string name = printable(file);
     const auto policy = load_with_baseline(file, *config);
     Report report = policy ? examine(name, *policy, *config) : Report{false, "", {{"error", policy.error().message}}};
@@ -93,7 +103,7 @@ void declare(Command& group, const std::string& name, const std::string& summary
   group
       .command(name, summary, concat("sallyport policy ", name, " policies/*.yaml"),
                [options, examine](const Common& common) { return examine_files(common, *options, examine); })
-      .required("FILE", options->files, "Policy files")
+      .required("FILE", options->files, "Policy files, or folders of them")
       .flag("--json", options->as_json, "Print one JSON object for each file");
 }
 

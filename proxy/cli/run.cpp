@@ -1,4 +1,5 @@
 // `sallyport run`: one command in a sandbox, with a gateway of its own.
+#include <algorithm>
 #include <iostream>
 
 #include "proxy/base/log.hpp"
@@ -8,6 +9,7 @@
 #include "proxy/cli/run_git.hpp"
 #include "proxy/cli/run_report.hpp"
 #include "proxy/cli/run_secrets.hpp"
+#include "proxy/cli/run_services.hpp"
 #include "proxy/runtime/runtime.hpp"
 #include "proxy/sandbox/contents.hpp"
 #include "proxy/sandbox/paths.hpp"
@@ -17,7 +19,7 @@ namespace {
 
 struct Options {
   std::string policy, home, user;
-  std::vector<std::string> allow, params, read_only, writable, hidden, env, command;
+  std::vector<std::string> allow, credentials, params, read_only, writable, hidden, env, command;
 };
 
 class Run {
@@ -42,11 +44,12 @@ class Run {
     if (!config) return config.error();
     config_ = std::move(*config);
     if (config_.file.empty()) config_.workers = 1;
-    auto policy = policy::Policy::load(options_.policy, {config_.baseline, options_.allow});
-    if (!policy) return policy.error();
+    auto flagged = load_with_flags(options_.policy, config_.baseline, options_.allow, options_.credentials);
+    if (!flagged) return flagged.error();
+    flagged_ = std::move(*flagged);
     auto params = parse_pairs(options_.params);
     if (!params) return Error{"--param: " + params.error().message};
-    request_ = {.policy = std::move(*policy), .params = std::move(*params)};
+    request_ = {.policy = flagged_.policy, .params = std::move(*params)};
     auto binding = policy::Binding::bind(request_.policy, request_.params, request_.tenant);
     if (!binding) return binding.error();
     binding_ = std::move(*binding);
@@ -58,6 +61,7 @@ class Run {
     auto environment = withheld.environment(options_.env);
     if (!environment) return environment.error();
     environment_ = std::move(*environment);
+    environment_.insert(flagged_.environment.begin(), flagged_.environment.end());
     for (const std::string& word : options_.command) {
       if (const std::string name = withheld.leaked_by(word); !name.empty()) {
         log::warn(concat("the command line holds the secret in ", name,
@@ -75,6 +79,7 @@ class Run {
     request.hidden = options_.hidden;
     request.kept_home = options_.home;
     if (!options_.policy.empty()) request.protected_paths.push_back(options_.policy);
+    std::ranges::copy(flagged_.service_files, std::back_inserter(request.protected_paths));
     auto layout = sandbox::plan_layout(request);
     if (!layout) return layout.error();
     layout_ = std::move(*layout);
@@ -116,6 +121,7 @@ class Run {
   const Options& options_;
   const Common& common_;
   runtime::Config config_;
+  FlaggedPolicy flagged_;
   runtime::SessionRequest request_;
   std::shared_ptr<const policy::Binding> binding_;
   sandbox::Environment environment_;
@@ -145,7 +151,9 @@ void declare(Command& root) {
                "sallyport run --allow example.com -- curl https://example.com/",
                [options](const Common& common) { return run_command(*options, common); })
       .option("-p,--policy", options->policy, "The policy; with none, only --allow opens anything")
-      .option("--allow", options->allow, "Allow a host, written as in a rule")
+      .option("--allow", options->allow, "Allow a HOST as in a rule, a SERVICE, or SERVICE=HOST")
+      .option("--credential", options->credentials,
+              "SERVICE=SECRET: allow the service, with a secret such as env://NAME")
       .option("--param", options->params, "NAME=VALUE for a parameter of the policy")
       .option("--ro", options->read_only, "Share a path, read-only")
       .option("--rw", options->writable, "Share a path, writable")

@@ -6,7 +6,7 @@
 
 namespace sallyport::cli {
 
-// The user's identity, a login for each host of a rule with a credential, and the well-known forges that are allowed.
+// The user's identity, a login for each host that may serve git with a credential, and the forges that are allowed.
 sandbox::GitSettings git_settings(const policy::Binding& binding);
 
 }  // namespace sallyport::cli

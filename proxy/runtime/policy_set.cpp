@@ -27,6 +27,12 @@ Result<std::set<fs::path>> files_at(const fs::path& path) {
 
 }  // namespace
 
+Result<std::vector<std::string>> policy_files_at(const std::string& path) {
+  const auto files = files_at(path);
+  if (!files) return files.error();
+  return std::vector<std::string>(files->begin(), files->end());
+}
+
 Result<PolicySet> load_policies(const std::vector<std::string>& paths, const std::vector<std::string>& baseline) {
   PolicySet policies;
   std::map<std::string, fs::path> file_of;

@@ -1,25 +1,18 @@
 #include "proxy/sandbox/git.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#include <array>
-#include <csignal>
 
 #include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/sandbox/channel.hpp"
+#include "proxy/sandbox/ask.hpp"
 #include "proxy/sandbox/paths.hpp"
 
 namespace sallyport::sandbox {
 namespace {
 
-constexpr std::size_t max_identity_bytes = 64U << 10;
-constexpr int identity_timeout_ms = 2000;
+constexpr std::chrono::seconds git_patience{2};
 constexpr int max_module_depth = 8;
 
 std::string quoted(std::string_view text) {
@@ -33,25 +26,7 @@ std::string quoted(std::string_view text) {
 
 // KEY, a newline, VALUE and a zero byte for each setting. Git alone knows which of its includes apply.
 std::string ask_git_for_identity() {
-  std::vector<std::string> words = {system_program("git"), "config", "-z", "--get-regexp", "^user\\.(name|email)$"};
-  std::array<int, 2> ends{};
-  if (words[0].empty() || pipe2(ends.data(), O_CLOEXEC) != 0) return {};
-  const UniqueFd output(ends[0]);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  pid_t git = 0;
-  const int failed = posix_spawn(&git, words[0].c_str(), &actions, nullptr, exec_array(words).data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  if (failed != 0) return {};
-  pollfd hangup{output.get(), 0, 0};
-  poll(&hangup, 1, identity_timeout_ms);
-  kill(git, SIGKILL);
-  waitpid(git, nullptr, 0);
-  const auto text = read_all(output.get(), max_identity_bytes, "git's answer");
-  return text ? *text : std::string();
+  return ask_program({system_program("git"), "config", "-z", "--get-regexp", "^user\\.(name|email)$"}, git_patience);
 }
 
 // It goes by the one file that an earlier run cannot have taken away to shed the protection.

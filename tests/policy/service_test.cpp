@@ -127,6 +127,23 @@ TEST(Services, RefusalsNameTheServiceOrAction) {
   EXPECT_THAT(push.suggestion, HasSubstr("`push`"));
 }
 
+TEST(Explaining, AStreamRuleTakesTheConnectionAsInTheGateway) {
+  const auto policy = parsed("allow: [{host: 'tls://a.test'}, {host: [a.test, 'http://a.test:443'], methods: GET}]");
+  EXPECT_EQ(ask(policy, "POST", "https://a.test/x").rule, "allow[0]");
+  EXPECT_EQ(ask(policy, "POST", "http://a.test:443/x").reason, Reason::method_not_allowed);
+}
+
+TEST(Explaining, ASuggestedRuleKeepsTheScopeAndTheCredential) {
+  const std::string start =
+      "credentials: {c: {secret: 'store://c'}}\nallow:\n- {host: a.test, paths: /x, credential: c}\n";
+  const Example example{"GET", "https://a.test/@acme%2fui", {{"Authorization", "Bearer {token:c}"}}};
+  const auto widened = parsed(start + must(judge(parsed(start), example, {})).suggestion);
+  const Verdict verdict = must(judge(widened, example, {}));
+  EXPECT_EQ(verdict.reason, Reason::none);
+  EXPECT_EQ(verdict.credential, "c");
+  EXPECT_EQ(ask(widened, "GET", "https://a.test/@evil%2fui").reason, Reason::path_not_allowed);
+}
+
 TEST(Need, TheBodyIsAskedForUpToItsLimit) {
   Asking plain("{mode: observe, allow: {host: a.test, json: {/a: b}}}", "a.test", "/");
   EXPECT_EQ(plain.decide().need.most, 8 * mebibyte);

@@ -32,16 +32,16 @@ def tarball(top, texts):
     return out.getvalue()
 
 
-def publish_wheel(index, files, files_url, name):
+def publish_wheel(index, files, files_url, name, folder=""):
     out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as wheel:
         wheel.writestr(f"{name}/payload", PAYLOAD)
         wheel.writestr(f"{name}-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
         wheel.writestr(f"{name}-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr(f"{name}-1.0.dist-info/RECORD", "")
-    path = f"/{name}-1.0-py3-none-any.whl"
+    path = f"{folder}/{name}-1.0-py3-none-any.whl"
     publish(files, path, out.getvalue())
-    link = f'<!DOCTYPE html><a href="{files_url}{path}#sha256={sha256(out.getvalue())}">{path[1:]}</a>'
+    link = f'<!DOCTYPE html><a href="{files_url}{path}#sha256={sha256(out.getvalue())}">{name}</a>'
     publish(index, f"/simple/{name}/", link, "text/html")
 
 
