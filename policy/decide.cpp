@@ -319,6 +319,11 @@ class Evaluation {
     if (best_.progress >= Progress::foreign) {
       decision.counts_as_host = counts_as_host_;
       name_credentials(decision);
+    } else if (!state_.document().observes) {
+      // For the rule that is suggested. A token on another host is left unnamed, or that rule would leak its secret.
+      const auto at_home = [](const Carried& carried) { return carried.credential && !carried.misused; };
+      const auto token = std::ranges::find_if(carried_, at_home);
+      if (token != carried_.end()) decision.credential = credential_at(token->credential);
     }
     if (decision.reason == Reason::none) {
       grant(decision);

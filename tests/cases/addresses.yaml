@@ -17,7 +17,8 @@ deny:
   - host: "**:23"
 tests:
   - allow: CONNECT tls://a.pinned.example.com
-  - {deny: "GET https://a.pinned.example.com/", reason: host_not_allowed}
+  - {allow: "GET https://a.pinned.example.com/"}  # It is passed through unread.
+  - {deny: "GET http://a.pinned.example.com:443/", reason: host_not_allowed}
   - {deny: "CONNECT tls://a.pinned.example.com", address: 10.0.0.1, reason: address_not_allowed}
   - allow: CONNECT tcp://192.0.2.7:22
   - allow: CONNECT tcp://[::ffff:192.0.2.7]:22

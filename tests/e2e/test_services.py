@@ -1,5 +1,6 @@
 """Service descriptions with real clients, against local stand-ins that answer at the services' names."""
 import json
+import shutil
 
 import pytest
 
@@ -36,8 +37,8 @@ def test_npm_installs_from_the_users_registry_and_cannot_publish(sallyport, orig
     sallyport.write(".npmrc", "@other:registry=https://other.example.com/\nupdate-notifier=false\naudit=false\n"
                               "//mirror.example.com/:_authToken=${NPM_TOKEN}\n")
     sallyport.set_secret("npm", SECRET)
-    done = sallyport.run(["sh", "-c", "npm install @acme/widget && ! npm publish && ! curl -s https://other.example.com"],
-                         ["--credential", "npm=store://npm"])
+    script = "npm install @acme/widget && ! npm publish && ! curl -s https://other.example.com"
+    done = sallyport.run(["sh", "-c", script], ["--credential", "npm=store://npm"])
     assert (sallyport.work / "node_modules/@acme/widget/payload").read_bytes() == PAYLOAD
     assert "403 Forbidden - PUT" in done.stderr
     assert {request.method for request in mirror.requests} == {"GET"} and logins(mirror) == {f"Bearer {SECRET}"}
@@ -80,7 +81,9 @@ def test_cargo_downloads_from_a_mirror(sallyport, origins):
 
 
 def test_conda_servers_come_from_the_clients_settings(sallyport, origins):
-    sallyport.env["PATH"] += ":" + need("micromamba").rpartition("/")[0]
+    sallyport.env["PATH"] += ":/usr/local/bin"
+    if not shutil.which("micromamba", path=sallyport.env["PATH"]):
+        pytest.skip("micromamba is not installed for all users")
     mirror, team = origins("mirror.example.com"), origins("team.example.com")
     sallyport.write(sallyport.home / ".condarc", f"channel_alias: {MIRROR}/conda\n"
                                                  "channels: [science, 'https://team.example.com/ours']\n")
@@ -123,7 +126,7 @@ def test_git_reaches_a_self_hosted_forge_by_its_ssh_address(sallyport, origins):
 
 def test_web_reads_without_credentials(sallyport, origins):
     site = origins("site.example.com")
-    sallyport.config["upstream"]["connect_to"] = {"site.example.com:443": "%s:443" % site.server_address[0]}
+    sallyport.config["upstream"]["connect_to"] = {"site.example.com:443": f"{site.address}:443"}
     sallyport.run(["sh", "-c", """
         curl -sf -u me:key -b id=1 https://site.example.com/page && ! curl -sf -d data https://site.example.com/page &&
         ! echo data | curl -sf -X GET -T - https://site.example.com/chunked
