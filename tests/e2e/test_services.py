@@ -17,7 +17,7 @@ def test_pip_installs_and_cannot_publish(sallyport, origins):
     registries.publish_wheel(index, files, "https://files.pythonhosted.org", "wanted", "/packages/ab")
     wheel = "/packages/ab/wanted-1.0-py3-none-any.whl"
     done = sallyport.run(["sh", "-c", f"""
-        {PYTHON} -m pip install --isolated --disable-pip-version-check -i https://pypi.org/simple --target site wanted &&
+        {PYTHON} -m pip install --isolated --disable-pip-version-check -i https://pypi.org/simple -t site wanted &&
         ! curl -sf -F content=@site/wanted/payload https://upload.pypi.org/legacy/ &&
         ! curl -sf -T site/wanted/payload https://pypi.org/simple/wanted/
         """], ["--allow", "pypi"])
