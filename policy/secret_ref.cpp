@@ -66,7 +66,6 @@ Result<SecretRef> SecretRef::parse(std::string_view text, std::string_view folde
   if (text.size() > longest_reference || std::ranges::any_of(text, is_control)) {
     return Error{"a secret reference is one line of at most 4096 bytes"};
   }
-  if (istarts_with(text, "exec://")) return Error{"exec:// secrets are not supported in this release"};
   for (std::size_t i = 0; i < std::size(prefixes); ++i) {
     if (istarts_with(text, prefixes[i])) {
       return parse_rest(static_cast<Source>(i), text.substr(prefixes[i].size()), folder);
@@ -74,7 +73,7 @@ Result<SecretRef> SecretRef::parse(std::string_view text, std::string_view folde
   }
   return Error{
       "expected a reference to a secret, never the secret itself: "
-      "store://NAME, env://NAME, file://PATH or vault://MOUNT/PATH#FIELD"};
+      "store://NAME, env://NAME, file://PATH, vault://MOUNT/PATH#FIELD or exec://COMMAND"};
 }
 
 std::string SecretRef::text() const {

@@ -193,7 +193,7 @@ class Examination {
     const auto credentials = (*binding)->credentials();
     vault::Secrets secrets(config_.secret_settings());
     for (const policy::Credential& credential : credentials) {
-      judge("secret", secrets.permit(credential.secret), "Give the credential a secret of its own");
+      judge("secret", secrets.permit(credential), "Give the credential a secret of its own, within `secrets`");
     }
     for (const std::string& fault : unreadable_secrets(secrets, credentials, true)) {
       report("secret", Level::fault, fault, "Store it with `sallyport secret set`");

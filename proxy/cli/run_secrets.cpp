@@ -24,6 +24,8 @@ std::string remedy_for(const SecretRef& reference) {
       return "Export " + reference.name;
     case SecretRef::Source::file:
       return "Put the secret in that file, readable by this user";
+    case SecretRef::Source::exec:
+      return "Check the command under secrets.commands";
     default:
       return "Check VAULT_ADDR, and that the Vault token may read this path";
   }
@@ -36,13 +38,22 @@ Withheld::Withheld(const runtime::Config& config, std::span<const policy::Creden
       folders_{config.state_dir, variable("CREDENTIALS_DIRECTORY")},
       settings_{config.file, config.ca_cert, config.vault.ca_file} {
   std::vector<std::string> references = config.secret_settings().own_references;
-  for (const policy::Credential& credential : credentials) references.push_back(credential.secret);
+  for (const policy::Credential& credential : credentials) {
+    for (const std::string& text : credential.references()) references.push_back(text);
+  }
+  // The gateway runs these outside the sandbox.
+  for (const auto& [name, command] : config.secrets.commands) {
+    for (const std::string& word : command.words) {
+      if (word.starts_with('/') && sandbox::exists(word) && !sandbox::is_folder(word)) settings_.push_back(word);
+    }
+  }
   for (const std::string& text : references) {
     const auto reference = SecretRef::parse(text);
     if (reference && reference->source == SecretRef::Source::env) variables_.insert(reference->name);
     if (reference && reference->source == SecretRef::Source::file) files_.push_back(reference->name);
   }
-  for (const std::string& file : {sandbox::home_folder() + "/.vault-token", variable("VAULT_CLIENT_KEY")}) {
+  for (const std::string& file :
+       {sandbox::home_folder() + "/.vault-token", variable("VAULT_CLIENT_KEY"), variable("BAO_CLIENT_KEY")}) {
     if (sandbox::exists(file)) files_.push_back(file);
   }
   // The user's usual state folder holds keys too, even while another is in use.
@@ -104,11 +115,15 @@ std::vector<std::string> unreadable_secrets(vault::Secrets& secrets, std::span<c
                                             bool ask_vault) {
   std::vector<std::string> faults;
   for (const policy::Credential& credential : credentials) {
-    const auto reference = SecretRef::parse(credential.secret);
-    if (!reference || (reference->source == SecretRef::Source::vault && !ask_vault)) continue;
-    if (const auto secret = secrets.read(credential.secret); !secret) {
+    for (const std::string& text : credential.references()) {
+      const auto reference = SecretRef::parse(text);
+      if (!reference || (credential.session_token_is_optional && text == credential.session_token)) continue;
+      const bool is_slow =
+          reference->source == SecretRef::Source::vault || reference->source == SecretRef::Source::exec;
+      const Status readable = is_slow && !ask_vault ? Done{} : secrets.probe(text);
+      if (readable) continue;
       // The embedded vault's errors end in advice of their own.
-      const std::string why = secret.error().message.substr(0, secret.error().message.find("; add it with"));
+      const std::string why = readable.error().message.substr(0, readable.error().message.find("; add it with"));
       faults.push_back(concat("the secret of credential '", credential.name, "' cannot be read: ", why, ". ",
                               remedy_for(*reference)));
     }

@@ -1,4 +1,4 @@
-// `sallyport secret set`, `list` and `remove`.
+// `sallyport secret set`, `list`, `remove` and `rekey`.
 #include <unistd.h>
 
 #include <boost/json/serialize.hpp>
@@ -51,6 +51,15 @@ int remove_secret(const vault::Store& store, const Options& options) {
   return *removed ? exit_ok : fail({"there is no secret named " + printable(options.name)}, exit_negative);
 }
 
+int rekey(const vault::Store& store, const Options& /*options*/) {
+  const auto done = store.rekey();
+  if (!done) return fail(done.error());
+  if (!*done) return fail({"the vault holds nothing yet, so it has no key to replace"}, exit_negative);
+  std::cerr
+      << "The vault has a new key: vault/key in the state folder. Replace its backups, and any systemd credential.\n";
+  return exit_ok;
+}
+
 void declare(Command& root) {
   const auto options = std::make_shared<Options>();
   const auto with_store = [&options](int (*action)(const vault::Store&, const Options&)) {
@@ -69,6 +78,7 @@ void declare(Command& root) {
       .flag("--json", options->json, "An array with each name and when it was set");
   group.command("remove", "Remove a secret", "sallyport secret remove api", with_store(remove_secret))
       .required("name", options->name, "The secret's name");
+  group.command("rekey", "Encrypt the vault under a new key", "sallyport secret rekey", with_store(rekey));
 }
 
 const Registration registration(40, declare);

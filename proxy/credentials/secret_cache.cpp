@@ -2,15 +2,26 @@
 
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
+#include "proxy/vault/github_app.hpp"
 
 namespace sallyport::credentials {
+namespace {
 
-void SecretCache::fetch(const std::string& reference, Entry& entry) {
+constexpr std::chrono::seconds report_interval{30};
+
+}  // namespace
+
+void SecretCache::report(const policy::Credential& credential, const Error& error) {
+  const std::string message =
+      concat("the secret of credential '", credential.name, "' is unavailable: ", error.message);
+  if (reported_.try_emplace(message, net::Clock::now() + report_interval).second) log::warn(message);
+}
+
+void SecretCache::fetch(Entry& entry) {
   entry.pending = true;
-  secrets_.fetch(reference, [&loop = loop_, &entry, reference](const Result<vault::CachedSecret>& result) {
-    loop.post([&entry, reference, result] {
-      const bool is_news = !result && (entry.latest || entry.latest.error().message != result.error().message);
-      if (is_news) log::warn(concat("the secret ", reference, " is unavailable: ", result.error().message));
+  secrets_.fetch(entry.demand, [this, &entry](const Result<vault::CachedSecret>& result) {
+    loop_.post([this, &entry, result] {
+      if (!result) report(entry.demand.credential, result.error());
       entry.latest = result;
       entry.pending = false;
       entry.fetched.notify();
@@ -18,36 +29,43 @@ void SecretCache::fetch(const std::string& reference, Entry& entry) {
   });
 }
 
-net::Task<Result<std::shared_ptr<const Secret>>> SecretCache::get(const std::string& reference) {
-  std::shared_ptr<Entry>& slot = entries_[reference];
-  if (!slot) slot = std::make_shared<Entry>();
-  const std::shared_ptr<Entry> entry = slot;
-  if (!entry->is_fresh(net::Clock::now())) {
-    if (!entry->pending) fetch(reference, *entry);
-    co_await entry->fetched.wait();
+Result<std::shared_ptr<SecretCache::Entry>> SecretCache::entry_for(const std::string& session_id,
+                                                                   const policy::Decision& decision) {
+  const policy::Credential& credential = *decision.credential;
+  std::vector<std::string> repositories;
+  if (credential.type == policy::Credential::Type::github_app) {
+    auto narrowed = vault::repositories_for(decision);
+    if (!narrowed) {
+      report(credential, narrowed.error());
+      return narrowed.error();
+    }
+    repositories = *std::move(narrowed);
   }
-  if (!entry->latest) co_return entry->latest.error();
-  co_return entry->latest->value;
+  for (auto [at, end] = entries_.equal_range(session_id); at != end; ++at) {
+    const vault::Demand& demand = at->second->demand;
+    if (demand.credential == credential && demand.repositories == repositories) return at->second;
+  }
+  const auto entry = std::make_shared<Entry>();
+  entry->demand = {credential, session_id, std::move(repositories)};
+  return entries_.emplace(session_id, entry)->second;
 }
 
-net::Task<Result<std::shared_ptr<const vault::Material>>> SecretCache::get(const std::string& /*session_id*/,
+net::Task<Result<std::shared_ptr<const vault::Material>>> SecretCache::get(const std::string& session_id,
                                                                            const policy::Decision& decision) {
-  const policy::Credential& credential = *decision.credential;
-  const auto material = std::make_shared<vault::Material>();
-  const std::pair<const std::string*, Secret*> parts[] = {{&credential.secret, &material->secret},
-                                                          {&credential.key_id, &material->key_id},
-                                                          {&credential.session_token, &material->session_token}};
-  for (const auto& part : parts) {
-    if (part.first->empty()) continue;
-    const auto secret = co_await get(*part.first);
-    if (!secret) co_return secret.error();
-    *part.second = Secret((*secret)->reveal());
+  const auto found = entry_for(session_id, decision);
+  if (!found) co_return found.error();
+  Entry& entry = **found;
+  if (!entry.is_fresh(net::Clock::now())) {
+    if (!entry.pending) fetch(entry);
+    co_await entry.fetched.wait();
   }
-  co_return material;
+  if (!entry.latest) co_return entry.latest.error();
+  co_return entry.latest->value;
 }
 
 void SecretCache::sweep(net::Instant now) {
   std::erase_if(entries_, [&](const auto& item) { return !item.second->pending && !item.second->is_fresh(now); });
+  std::erase_if(reported_, [&](const auto& item) { return item.second <= now; });
 }
 
 }  // namespace sallyport::credentials

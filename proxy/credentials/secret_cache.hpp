@@ -5,7 +5,6 @@
 
 #include "policy/decision.hpp"
 #include "proxy/net/loop.hpp"
-#include "proxy/vault/material.hpp"
 #include "proxy/vault/secrets.hpp"
 
 namespace sallyport::credentials {
@@ -23,6 +22,7 @@ class SecretCache {
 
  private:
   struct Entry {
+    vault::Demand demand;
     Result<vault::CachedSecret> latest = Error{};
     bool pending = false;
     net::Signal fetched;
@@ -30,12 +30,14 @@ class SecretCache {
     bool is_fresh(net::Instant now) const { return latest && now < latest->ask_again_at; }
   };
 
-  net::Task<Result<std::shared_ptr<const Secret>>> get(const std::string& reference);
-  void fetch(const std::string& reference, Entry& entry);
+  Result<std::shared_ptr<Entry>> entry_for(const std::string& session_id, const policy::Decision& decision);
+  void fetch(Entry& entry);
+  void report(const policy::Credential& credential, const Error& error);
 
   vault::Secrets& secrets_;
   net::Loop& loop_;
-  std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
+  std::unordered_multimap<std::string, std::shared_ptr<Entry>> entries_;  // By session.
+  std::unordered_map<std::string, net::Instant> reported_;                // When each message may be logged again.
 };
 
 }  // namespace sallyport::credentials

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <functional>
 
-#include "certs/authority.hpp"
+#include "certs/current_authority.hpp"
 #include "certs/trust.hpp"
 #include "proxy/audit/journal.hpp"
 #include "proxy/net/limits.hpp"
@@ -17,7 +17,7 @@ namespace sallyport::gateway {
 struct Services {
   net::Limits limits;
   net::RoutingSettings routing;
-  std::shared_ptr<const certs::CertificateAuthority> authority;
+  certs::CurrentAuthority authority;
   certs::TrustStore roots;
   std::unique_ptr<audit::Journal> journal;
   std::unique_ptr<vault::Secrets> secrets;

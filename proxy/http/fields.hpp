@@ -21,6 +21,7 @@ class Fields {
   // The same for text that holds a secret: it is wiped, and never enters an HTTP/2 compression table.
   std::string_view keep_secret(Secret text);
   bool is_secret(std::string_view kept) const;
+  bool has_secrets() const { return !secrets_.empty(); }
 
   // Neither is copied.
   void add(std::string_view name, std::string_view value) { list.push_back({name, value}); }

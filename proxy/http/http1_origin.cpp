@@ -16,6 +16,7 @@ bool usually_has_body(std::string_view method) {
 void Http1Origin::send_head(const RequestHead& head) {
   request_ = &head;
   const bool tunnel = head.method == "CONNECT";
+  if (head.fields.has_secrets() || parent_login_ != nullptr) stream_.carry_secrets();
   stream_.write(head.method);
   stream_.write(parent_login_ != nullptr && !tunnel ? " http://" : " ");
   if (parent_login_ != nullptr) stream_.write(head.authority);

@@ -3,7 +3,10 @@
 #include <nghttp2/nghttp2.h>
 
 #include <array>
+#include <cstdlib>
 #include <new>
+
+#include "proxy/base/wiping_memory.hpp"
 
 namespace sallyport::http {
 namespace {
@@ -129,6 +132,16 @@ struct Http2Callbacks {
     return 0;
   }
 
+  // nghttp2 copies each field, and encodes it in a buffer of its own.
+  static nghttp2_mem memory(Http2Connection& connection) {
+    return {&connection, [](std::size_t size, void*) { return std::malloc(size); },
+            [](void* block, void* user) { owner(user).carries_secrets_ ? wiping_free(block) : std::free(block); },
+            [](std::size_t count, std::size_t size, void*) { return std::calloc(count, size); },
+            [](void* block, std::size_t size, void* user) {
+              return owner(user).carries_secrets_ ? wiping_realloc(block, size) : std::realloc(block, size);
+            }};
+  }
+
   static const nghttp2_session_callbacks* table() {
     static const nghttp2_session_callbacks* const callbacks = [] {
       nghttp2_session_callbacks* made = nullptr;
@@ -161,8 +174,9 @@ Http2Connection::Http2Connection(net::Stream& stream, Side side, const net::Limi
   nghttp2_option_set_no_closed_streams(options, 1);
   nghttp2_option_set_max_send_header_block_length(options, limits.head_size * 2);
   nghttp2_option_set_peer_max_concurrent_streams(options, static_cast<std::uint32_t>(limits.http2_streams));
-  const auto make = side == Side::client ? nghttp2_session_server_new2 : nghttp2_session_client_new2;
-  const int status = make(&session_, Http2Callbacks::table(), this, options);
+  const auto make = side == Side::client ? nghttp2_session_server_new3 : nghttp2_session_client_new3;
+  nghttp2_mem memory = Http2Callbacks::memory(*this);
+  const int status = make(&session_, Http2Callbacks::table(), this, options, &memory);
   nghttp2_option_del(options);
   if (status != 0) throw std::bad_alloc();
 
@@ -173,6 +187,11 @@ Http2Connection::Http2Connection(net::Stream& stream, Side side, const net::Limi
       {side == Side::client ? most_streams : no_push, {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, first_window}}};
   nghttp2_submit_settings(session_, NGHTTP2_FLAG_NONE, settings.data(), settings.size());
   nghttp2_session_set_local_window_size(session_, NGHTTP2_FLAG_NONE, 0, connection_window);
+}
+
+void Http2Connection::carry_secrets() {
+  carries_secrets_ = true;
+  stream_.carry_secrets();
 }
 
 Http2Connection::~Http2Connection() {

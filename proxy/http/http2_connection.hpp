@@ -40,6 +40,7 @@ class Http2Connection {
   Task<> receive();
   Task<> send();
   void end();
+  void carry_secrets();
   net::Instant deadline() const;
 
   net::Stream& stream_;
@@ -55,7 +56,7 @@ class Http2Connection {
   net::Signal has_output_, has_settled_;
   net::Instant idle_since_, opening_since_;
   std::size_t stream_errors_ = 0;
-  bool settled_ = false, over_ = false, used_ = false, wants_http1_ = false;
+  bool settled_ = false, over_ = false, used_ = false, wants_http1_ = false, carries_secrets_ = false;
 };
 
 }  // namespace sallyport::http

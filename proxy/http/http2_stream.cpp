@@ -73,6 +73,7 @@ ssize_t Http2Stream::provide(std::span<char> room, std::uint32_t& flags) {
 
 void Http2Stream::send_block(std::span<const Field> pseudo, const Fields& fields, const Body& body, bool interim) {
   if (closed_) return;
+  if (fields.has_secrets()) connection_->carry_secrets();
   std::vector<nghttp2_nv> pairs = pairs_of(pseudo, fields);
   const std::string length = body.length ? std::to_string(*body.length) : std::string();
   if (body.length) pairs.push_back(pair_of({"content-length", length}, fields));

@@ -26,6 +26,7 @@ char* allocate(std::size_t capacity) {
 
 std::span<char> Buffer::room(std::size_t count) {
   const std::size_t held = size();
+  if (wipes_) farthest_ = std::max(farthest_, static_cast<std::uint32_t>(end_));
   if (held == 0) begin_ = end_ = 0;
   if (capacity_ - end_ < count) {
     if (capacity_ - held >= count) {
@@ -52,6 +53,7 @@ void Buffer::append(std::string_view bytes) {
 
 void Buffer::clear() {
   if (data_ == nullptr) return;
+  if (wipes_) explicit_bzero(data_, std::max<std::size_t>(std::exchange(farthest_, 0), end_));
   std::unique_ptr<char[]> block(std::exchange(data_, nullptr));
   if (capacity_ == block_size && free_blocks.size() < kept_blocks) free_blocks.push_back(std::move(block));
   capacity_ = begin_ = end_ = 0;
@@ -62,6 +64,8 @@ void Buffer::swap(Buffer& other) noexcept {
   std::swap(capacity_, other.capacity_);
   std::swap(begin_, other.begin_);
   std::swap(end_, other.end_);
+  std::swap(farthest_, other.farthest_);
+  std::swap(wipes_, other.wipes_);
 }
 
 }  // namespace sallyport::net

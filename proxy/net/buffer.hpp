@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -35,10 +36,14 @@ class Buffer {
   }
   void clear();
   void swap(Buffer& other) noexcept;
+  // From now on, memory is overwritten before it is given back.
+  void wipe_after_use() { wipes_ = true; }
 
  private:
   char* data_ = nullptr;
   std::size_t capacity_ = 0, begin_ = 0, end_ = 0;
+  std::uint32_t farthest_ = 0;  // The greatest `end_` before the queue last moved.
+  bool wipes_ = false;
 };
 
 }  // namespace sallyport::net

@@ -36,6 +36,8 @@ class Stream {
 
   // Only queues: the caller bounds the queue by awaiting `flush`.
   void write(std::string_view bytes);
+  // Call before writing a secret: from then on, what was queued in the clear is wiped once it has left.
+  void carry_secrets() { (is_tls() ? staged_ : output_).wipe_after_use(); }
   std::size_t unsent() const { return staged_.size() + output_.size(); }
   Task<bool> flush();
   // Flushes, then ends our side in good order.

@@ -139,8 +139,8 @@ class Handshake {
   }
 };
 
-Tls::Tls(std::shared_ptr<const certs::CertificateAuthority> authority, certs::TrustStore roots)
-    : authority_(std::move(authority)), roots_(std::move(roots)), leaves_(authority_) {}
+Tls::Tls(const certs::CurrentAuthority& current, certs::TrustStore roots)
+    : current_(current), authority_(current.get()), roots_(std::move(roots)), leaves_(authority_) {}
 
 Task<Result<Hello>> Tls::read_hello(Stream& client) {
   if (!towards_clients_) {
@@ -163,6 +163,10 @@ Task<Result<Hello>> Tls::read_hello(Stream& client) {
 
 Task<Result<Protocol>> Tls::accept(Stream& client, const Host& host) {
   SSL* ssl = Handshake::resume(client);
+  if (auto latest = current_.get(); latest != authority_) {
+    authority_ = std::move(latest);
+    leaves_ = certs::LeafCache(authority_);
+  }
   const auto leaf = leaves_.get(host, std::time(nullptr));
   if (!leaf) co_return leaf.error();
   bool set = SSL_use_cert_and_key(ssl, leaf->get(), authority_->leaf_key().get(), nullptr, 1) == 1;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "certs/current_authority.hpp"
 #include "certs/leaf_cache.hpp"
 #include "certs/trust.hpp"
 #include "proxy/net/stream.hpp"
@@ -20,7 +21,7 @@ struct Hello {
 // For one worker. Its contexts are made on first use, since each costs milliseconds.
 class Tls {
  public:
-  Tls(std::shared_ptr<const certs::CertificateAuthority> authority, certs::TrustStore roots);
+  Tls(const certs::CurrentAuthority& current, certs::TrustStore roots);
 
   // Reads a client's hello and answers nothing. Go on with `accept` or `pass_through`.
   Task<Result<Hello>> read_hello(Stream& client);
@@ -33,7 +34,8 @@ class Tls {
   Task<Result<Protocol>> connect(Stream& origin, const Host& host, bool offer_http2);
 
  private:
-  std::shared_ptr<const certs::CertificateAuthority> authority_;
+  const certs::CurrentAuthority& current_;
+  std::shared_ptr<const certs::CertificateAuthority> authority_;  // That of `leaves_`.
   certs::TrustStore roots_;
   certs::LeafCache leaves_;
   std::shared_ptr<SSL_CTX> towards_clients_, towards_origins_;

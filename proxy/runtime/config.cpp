@@ -13,6 +13,7 @@
 #include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/runtime/audit_config.hpp"
+#include "proxy/runtime/secrets_config.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -137,9 +138,9 @@ class Reader {
 
   void read(const Node& root) {
     root.expect_version_1();
-    root.refuse_unsupported({"secrets", "sessions"});
+    root.refuse_unsupported({"sessions"});
     root.expect_keys({"version", "state_dir", "policies", "baseline", "workers", "listen", "upstream", "limits",
-                      "audit", "ca", "vault"});
+                      "audit", "ca", "secrets", "vault"});
     if (const Node* value = root.find("state_dir")) config_.state_dir = path(*value);
     config_.policies = paths(root, "policies");
     config_.baseline = paths(root, "baseline");
@@ -150,7 +151,8 @@ class Reader {
     if (const Node* value = root.find("limits")) read_limits(*value, config_.limits);
     if (const Node* value = root.find("audit")) config_.audit = read_audit(*value, folder_);
     if (const Node* value = root.find("ca")) read_ca(*value);
-    if (const Node* value = root.find("vault")) read_vault(*value, config_.vault);
+    if (const Node* value = root.find("vault")) config_.vault = read_vault_section(*value, folder_);
+    if (const Node* value = root.find("secrets")) config_.secrets = read_secrets_section(*value, folder_);
   }
 
  private:
@@ -222,26 +224,6 @@ class Reader {
     config_.ca_key = reference(node.get("key"));
   }
 
-  void read_vault(const Node& node, vault::VaultSettings& vault) const {
-    node.expect_keys({"address", "token", "namespace", "ca_file"});
-    if (const Node* value = node.find("address")) {
-      vault.address = value->text();
-      if ((!vault.address.starts_with("https://") && !vault.address.starts_with("http://")) ||
-          vault.address.find_first_of("@ ") != std::string::npos || std::ranges::any_of(vault.address, is_control)) {
-        value->fail("expected a URL with no login, such as https://vault.example.com:8200");
-      }
-    }
-    if (const Node* value = node.find("token")) {
-      vault.token = reference(*value);
-      if (vault.token.starts_with("vault://")) value->fail("Vault cannot hold its own token");
-    }
-    if (const Node* value = node.find("namespace")) {
-      vault.name_space = value->nonempty_text();
-      if (std::ranges::any_of(vault.name_space, is_control)) value->fail("a namespace is one line of text");
-    }
-    if (const Node* value = node.find("ca_file")) vault.ca_file = path(*value);
-  }
-
   Config& config_;
   std::string folder_;
 };
@@ -249,7 +231,8 @@ class Reader {
 }  // namespace
 
 vault::Settings Config::secret_settings() const {
-  vault::Settings settings{state_dir, vault, {ca_key, vault.token}, upstream};
+  vault::Settings settings{state_dir, vault, references_in(vault, secrets), upstream, secrets};
+  settings.own_references.insert(settings.own_references.begin(), ca_key);
   if (upstream.proxy) settings.own_references.push_back(upstream.proxy->password);
   std::ranges::move(own_references(audit), std::back_inserter(settings.own_references));
   std::erase(settings.own_references, "");

@@ -29,6 +29,7 @@ struct Config {
   std::string ca_cert;  // With `ca_key`, a secret reference; both empty for the state folder's CA.
   std::string ca_key;
   vault::VaultSettings vault;
+  vault::SourceSettings secrets;
   audit::Settings audit;
 
   // What vault::Secrets needs, with every secret reference of this file as the gateway's own.

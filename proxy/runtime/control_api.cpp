@@ -115,11 +115,12 @@ ControlReply create(const ControlApi& api, std::string_view body) {
   const auto session = api.runtime.sessions().find(made->id);
   if (!session) return control_error(500, "the session expired before it could be handed over");
 
+  api.runtime.follow_authority();
   made->env.merge(client_variables(api.trust, api.proxy, made->id, made->password));
   json::object reply = describe(*session);
   reply["proxy_url"] = proxy_url(api.proxy, made->id, made->password);
   reply["ca_file"] = api.trust.ca;
-  reply["ca_pem"] = api.trust.ca_pem;
+  reply["ca_pem"] = api.runtime.authority().pem();
   reply["tokens"] = object_of(made->tokens);
   reply["env"] = object_of(made->env);
   return {201, json::serialize(reply)};

@@ -8,6 +8,7 @@
 #include "proxy/base/text.hpp"
 #include "proxy/gateway/gateway.hpp"
 #include "proxy/net/socket.hpp"
+#include "proxy/runtime/authority_watch.hpp"
 #include "proxy/runtime/monitor.hpp"
 #include "proxy/session/token.hpp"
 
@@ -53,6 +54,8 @@ Status keep(Result<T> made, T& into) {
 struct Runtime::State {
   Config config;
   std::unique_ptr<audit::Keeper> keeper;  // It ends after the journal, so that it exports the last events too.
+  std::shared_ptr<const certs::CertificateAuthority> authority;
+  AuthorityWatch authority_watch;
   gateway::Services services;
   std::unique_ptr<audit::Writer> writer;
   std::unique_ptr<gateway::Gateway> gateway;
@@ -65,12 +68,14 @@ struct Runtime::State {
     services.routing.upstream = config.upstream;
     services.secrets = std::make_unique<vault::Secrets>(config.secret_settings());
     Status status = make_private_folder(config.state_dir);
-    if (status) status = keep(open_authority(config), services.authority);
+    if (status) status = keep(open_authority(config), authority);
+    services.authority.set(authority);
     if (status) status = keep(certs::origin_roots(config.upstream.ca_files), services.roots);
     if (status) status = keep(parent_login(config.upstream, *services.secrets), services.routing.parent_login);
     if (status) status = keep(audit::Journal::open(config.state_dir), services.journal);
     if (status) status = keep(services.journal->new_writer(), writer);
     if (status) status = keep(gateway::Gateway::start(services, config.workers), gateway);
+    if (status) services.secrets->start_upkeep();
     if (status) status = keep(audit::Keeper::start(config.audit, config.secret_settings()), keeper);
     return status;
   }
@@ -92,8 +97,8 @@ struct Runtime::State {
     auto binding = policy::Binding::bind(policy, about.params, about.tenant);
     if (!binding) return binding;
     for (const policy::Credential& credential : (*binding)->credentials()) {
-      const Status permitted = services.secrets->permit(credential.secret);
-      if (!permitted) return Error{concat("credential '", credential.name, "': ", permitted.error().message)};
+      const Status permitted = services.secrets->permit(credential, about.tenant);
+      if (!permitted) return permitted.error();
     }
     return binding;
   }
@@ -131,7 +136,14 @@ Runtime::~Runtime() {
 }
 
 const certs::CertificateAuthority& Runtime::authority() const {
-  return *state_->services.authority;
+  return *state_->authority;
+}
+
+void Runtime::follow_authority() {
+  auto rotated = state_->authority_watch.poll(state_->config, *state_->authority);
+  if (!rotated) return;
+  state_->authority = std::move(rotated);
+  state_->services.authority.set(state_->authority);
 }
 
 vault::Secrets& Runtime::secrets() {
@@ -186,6 +198,7 @@ Result<NewSession> Runtime::create_session(const SessionRequest& request) {
   const auto session = std::make_shared<session::Session>(about, *binding, grant);
   const Status added = state_->services.sessions.add(session);
   if (!added) return added.error();
+  secrets().open_session(about.id);
   warn_if_unrecorded(state_->record_session(*session, "created"));
 
   NewSession made{about.id, std::move(grant.password), std::move(grant.tokens)};
@@ -232,12 +245,14 @@ Result<Config::Listen> Runtime::listen() {
 
 bool Runtime::revoke(std::string_view session_id) {
   const auto session = state_->services.sessions.remove(session_id);
+  if (session) secrets().close_session(session->description().id);
   if (session) warn_if_unrecorded(state_->record_session(*session, "revoked"));
   return session != nullptr;
 }
 
 void Runtime::forget_expired() {
   for (const auto& session : state_->services.sessions.remove_expired()) {
+    if (state_->services.secrets) secrets().close_session(session->description().id);
     warn_if_unrecorded(state_->record_session(*session, "expired"));
   }
   // The log has already said why it was delayed.

@@ -59,6 +59,8 @@ class Runtime {
   ~Runtime();
 
   const certs::CertificateAuthority& authority() const;
+  // Takes up what `ca rotate` has done, and rewrites the trust files. It ends the life of what `authority` gave.
+  void follow_authority();
   vault::Secrets& secrets();
   // Records that a policy came into use, and warns if it only observes.
   void announce(const policy::Policy& policy);

@@ -59,6 +59,7 @@ net::Task<> run(const Config& config, PolicySet& policies, const ControlApi& api
     co_await signals.readable(stop_at == net::never ? net::Clock::now() + housekeeping_interval : net::Clock::now());
     signals.note_read();
     api.runtime.forget_expired();
+    api.runtime.follow_authority();
     signalfd_siginfo received{};
     if (read(signals.fd(), &received, sizeof received) <= 0) continue;
     if (received.ssi_signo == SIGHUP) reload(config, api.runtime, policies);

@@ -1,18 +1,11 @@
-// Reading HashiCorp Vault's key-value engines, versions 1 and 2.
+// Reading a path of HashiCorp Vault or OpenBao that all sessions share.
 #pragma once
 
-#include <atomic>
-
-#include "policy/secret_ref.hpp"
-#include "proxy/vault/secrets.hpp"
+#include "proxy/vault/vault_login.hpp"
 
 namespace sallyport::vault {
 
-// Where `vault login` leaves its token. Empty if there is no home folder.
-std::string vault_token_file();
-
-// It blocks. `token` may be empty where an agent adds the login.
-Result<Secret> read_from_vault(const VaultSettings& settings, const Secret& token, const policy::SecretRef& reference,
-                               const std::atomic<bool>& cancelled);
+// It blocks. An engine that makes a secret whenever it is read is not read: the answer is then `per_session`.
+Answer<Reading> read_from_vault(VaultLogin& login, const std::string& path, const SourceSettings& settings);
 
 }  // namespace sallyport::vault

@@ -4,12 +4,13 @@
 
 namespace sallyport::vault {
 
-Lane::~Lane() {
+void Lane::stop() {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   lock.unlock();
   wake_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
 }
 
 void Lane::add(std::function<void()> job) {

@@ -14,10 +14,11 @@ namespace sallyport::vault {
 class Lane {
  public:
   explicit Lane(std::size_t max_threads) : max_threads_(max_threads) {}
-  // Waits for the jobs that are running, and drops the others.
-  ~Lane();
+  ~Lane() { stop(); }
 
   void add(std::function<void()> job);
+  // Waits for the jobs that are running, and drops the others.
+  void stop();
 
  private:
   void work();

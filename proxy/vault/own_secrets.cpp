@@ -8,8 +8,8 @@
 #include <filesystem>
 
 #include "proxy/base/text.hpp"
-#include "proxy/vault/hashicorp.hpp"
 #include "proxy/vault/value.hpp"
+#include "proxy/vault/vault_api.hpp"
 
 namespace sallyport::vault {
 namespace {
@@ -62,7 +62,7 @@ bool is_in_procfs(const std::string& path) {
 OwnSecrets::OwnSecrets(const Settings& settings) {
   std::vector<std::string> texts = settings.own_references;
   texts.insert(texts.end(), {settings.vault.token, "env://VAULT_TOKEN", "env://BAO_TOKEN", "env://VAULT_SECRET_ID",
-                             "file://" + vault_token_file(), concat("file://", variable("VAULT_CLIENT_KEY"))});
+                             "file://" + vault_token_file(), concat("file://", vault_variable("CLIENT_KEY"))});
   for (const std::string& text : texts) {
     if (auto reference = SecretRef::parse(text)) references_.push_back(*std::move(reference));
   }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "policy/secret_ref.hpp"
-#include "proxy/vault/secrets.hpp"
+#include "proxy/vault/settings.hpp"
 
 namespace sallyport::vault {
 

@@ -1,204 +1,177 @@
 #include "proxy/vault/secrets.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <array>
 
-#include <optional>
-#include <unordered_map>
-
-#include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/hashicorp.hpp"
-#include "proxy/vault/lane.hpp"
-#include "proxy/vault/own_secrets.hpp"
-#include "proxy/vault/store.hpp"
-#include "proxy/vault/stored.hpp"
-#include "proxy/vault/value.hpp"
+#include "proxy/vault/allow_list.hpp"
+#include "proxy/vault/command.hpp"
+#include "proxy/vault/source_set.hpp"
 
 namespace sallyport::vault {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
-using Callback = std::function<void(Result<CachedSecret>)>;
 using policy::SecretRef;
-using Source = SecretRef::Source;
 
-constexpr Clock::duration local_lifetime = 1s, vault_lifetime = 10s, vault_failure_lifetime = 1s;
-constexpr Clock::duration max_queue_wait = 5s, sweep_interval = 10s;
-constexpr std::size_t local_threads = 2, vault_threads = 4;
-constexpr std::size_t max_waiting = 65536;  // For each of the two lanes.
+// How long a caller may keep a copy; and the same while a new reading is awaited.
+constexpr Uptime longest_keep = 1s, keep_while_refreshing = 100ms;
 
-enum class Asker : std::uint8_t { gateway, policy };
-
-Error about(const SecretRef& reference, const Error& error) {
-  return Error{concat(printable(reference.text()), ": ", error.message)};
+Error about(const SecretRef& reference, std::string_view message) {
+  return Error{concat(printable(reference.text()), ": ", message)};
 }
 
-struct Slot {
-  std::optional<Result<CachedSecret>> outcome;
-  Clock::time_point stale_at;
-  std::vector<Callback> waiting;  // Not empty while a read is under way.
+Result<Secret> required_part(const Reading& reading, const SecretRef& reference, bool may_lack = false) {
+  auto part = part_of(reading, reference);
+  if (!part) return about(reference, part.error().message);
+  if (part->empty() && !may_lack) return about(reference, "the secret has no such field, or it is empty");
+  return part;
+}
+
+// Gathers a credential's parts one after another, then mints a token with them if its type has one.
+class Assembly : public std::enable_shared_from_this<Assembly> {
+ public:
+  Assembly(SourceSet& sources, Demand demand, std::function<void(Result<CachedSecret>)> done)
+      : sources_(sources), demand_(std::move(demand)), done_(std::move(done)) {}
+
+  void proceed() {
+    const policy::Credential& credential = demand_.credential;
+    const std::array<std::pair<const std::string*, Secret*>, 4> parts{
+        {{&credential.secret, &material_.secret},
+         {&credential.key_id, &material_.key_id},
+         {&credential.session_token, &material_.session_token},
+         {&credential.client_secret, &client_secret_}}};
+    for (; next_ < parts.size(); ++next_) {
+      const auto [text, into] = parts.at(next_);
+      if (text->empty()) continue;
+      const auto reference = SecretRef::parse(*text);
+      if (!reference) return done_(reference.error());
+      const auto known = readings_.find({reference->source, reference->name});
+      if (known == readings_.end()) return ask_for(*reference);
+      auto part = required_part(*known->second, *reference,
+                                into == &material_.session_token && credential.session_token_is_optional);
+      if (!part) return done_(part.error());
+      *into = *std::move(part);
+    }
+    credential.issuer ? mint() : finish();
+  }
+
+ private:
+  void ask_for(const SecretRef& reference) {
+    sources_.get(reference, demand_.session, [self = shared_from_this(), reference](const Result<SharedReading>& got) {
+      if (!got) return self->done_(got.error());
+      self->note((*got)->lifetime);
+      self->readings_[{reference.source, reference.name}] = *got;
+      self->proceed();
+    });
+  }
+
+  void mint() {
+    const auto order = std::make_shared<const Order>(
+        Order{demand_.credential.issuer, std::move(material_.secret), std::move(client_secret_), demand_.repositories});
+    sources_.mint(demand_.credential.type, order, [self = shared_from_this()](const Result<SharedReading>& token) {
+      if (!token) return self->done_(token.error());
+      self->note((*token)->lifetime);
+      self->material_.secret = Secret((*token)->value.reveal());
+      self->finish();
+    });
+  }
+
+  void note(const Lifetime& lifetime) {
+    const Uptime now = uptime();
+    const Uptime due = now < lifetime.refresh_at ? lifetime.refresh_at : now + keep_while_refreshing;
+    ask_again_at_ = std::min({ask_again_at_, due, lifetime.expires_at});
+  }
+
+  void finish() {
+    const Uptime left = std::min(ask_again_at_ - uptime(), longest_keep);
+    done_(
+        CachedSecret{std::make_shared<const Material>(std::move(material_)), std::chrono::steady_clock::now() + left});
+  }
+
+  SourceSet& sources_;
+  const Demand demand_;
+  const std::function<void(Result<CachedSecret>)> done_;
+  std::map<std::pair<SecretRef::Source, std::string>, SharedReading> readings_;
+  std::size_t next_ = 0;
+  Material material_;
+  Secret client_secret_;
+  Uptime ask_again_at_ = Uptime::max();
 };
 
-struct Queue {
-  Lane lane;
-  std::size_t waiting = 0;
-};
+// Nothing for a dynamic secret.
+Result<std::optional<Secret>> read_now(SourceSet& sources, const std::string& text) {
+  const auto reference = SecretRef::parse(text);
+  if (!reference) return reference.error();
+  const auto reading = sources.read(*reference);
+  if (!reading) return about(*reference, reading.error().message);
+  if (reading->per_session) return std::optional<Secret>();
+  auto part = required_part(*reading, *reference);
+  if (!part) return part.error();
+  return std::optional<Secret>(*std::move(part));
+}
 
 }  // namespace
 
-struct Secrets::State {
-  explicit State(Settings given) : settings(std::move(given)), own(settings) {}
+Secrets::Secrets(Settings settings) : sources_(std::make_unique<SourceSet>(std::move(settings))) {}
 
-  Result<Secret> read_file_secret(const std::string& path, Asker asker) const;
-  Result<Secret> read_local(const SecretRef& reference, Asker asker) const;
-  Result<Secret> vault_token() const;
-  Result<Secret> read(const SecretRef& reference, Asker asker) const;
-  void refresh(const std::string& key, const SecretRef& reference, Clock::time_point asked_at);
-  void sweep(Clock::time_point now);
-  Queue& queue_for(const SecretRef& reference) { return reference.source == Source::vault ? remote : local; }
+Secrets::~Secrets() = default;
 
-  const Settings settings;
-  const OwnSecrets own;
-  const outbound::Network network{settings.upstream, [this]() -> Result<Secret> {
-                                    return read(*SecretRef::parse(settings.upstream.proxy->password), Asker::gateway);
-                                  }};
-  std::atomic<std::uint64_t> succeeded = 0, failed = 0;
-  std::atomic<bool> stopping = false;
-  std::mutex mutex;
-  std::unordered_map<std::string, Slot> slots;
-  Clock::time_point next_sweep;
-  // Last, so that their threads end before the rest goes.
-  Queue local{Lane(local_threads)}, remote{Lane(vault_threads)};
-};
-
-Result<Secret> Secrets::State::read_file_secret(const std::string& path, Asker asker) const {
-  // Without O_NONBLOCK, opening a FIFO would wait for ever.
-  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) return system_error("cannot read the file");
-  if (!S_ISREG(status.st_mode)) return Error{"it is not a regular file"};
-  if (asker == Asker::policy) {
-    if (const Status permitted = own.permit_opened(path, file.get()); !permitted) return permitted.error();
-  }
-  return read_secret(file.get(), "the file");
-}
-
-Result<Secret> Secrets::State::read_local(const SecretRef& reference, Asker asker) const {
-  if (reference.source == Source::store) return Store(settings.state_dir).get(reference.name);
-  if (reference.source == Source::file) return read_file_secret(reference.name, asker);
-  if (reference.source != Source::env) return Error{"expected store://, env:// or file://"};
-  const std::string_view value = variable(reference.name.c_str());
-  if (value.empty()) return Error{"the variable is empty or not set"};
-  return make_secret(value);
-}
-
-// Read for each call, since an agent or `vault login` may have replaced it.
-Result<Secret> Secrets::State::vault_token() const {
-  if (!settings.vault.token.empty()) {
-    const auto reference = SecretRef::parse(settings.vault.token);
-    if (!reference) return reference.error();
-    return read_local(*reference, Asker::gateway);
-  }
-  if (const std::string_view token = variable("VAULT_TOKEN"); !token.empty()) return make_secret(token);
-  const std::string file = vault_token_file();
-  if (is_missing(file)) return Secret();
-  return read_file_secret(file, Asker::gateway);
-}
-
-Result<Secret> Secrets::State::read(const SecretRef& reference, Asker asker) const {
-  if (asker == Asker::policy) {
-    if (const Status permitted = own.permit(reference); !permitted) return permitted.error();
-  }
-  if (reference.source != Source::vault) return read_local(reference, asker);
-  const auto token = vault_token();
-  if (!token) return Error{"cannot read the Vault token: " + token.error().message};
-  return read_from_vault(settings.vault, *token, reference, stopping);
-}
-
-void Secrets::State::refresh(const std::string& key, const SecretRef& reference, Clock::time_point asked_at) {
-  Result<Secret> secret = Error{"earlier reads are holding up its source"};
-  try {
-    if (Clock::now() - asked_at < max_queue_wait) secret = read(reference, Asker::policy);
-  } catch (const std::exception& failure) {
-    secret = Error{failure.what()};
-  }
-  ++(secret ? succeeded : failed);
-  const bool from_vault = reference.source == Source::vault;
-  Clock::time_point stale_at = Clock::now();
-  if (secret) stale_at += from_vault ? vault_lifetime : local_lifetime;
-  if (!secret && from_vault) stale_at += vault_failure_lifetime;
-  const Result<CachedSecret> outcome =
-      secret ? Result<CachedSecret>(CachedSecret{std::make_shared<const Secret>(*std::move(secret)), stale_at})
-             : about(reference, secret.error());
-
-  std::unique_lock lock(mutex);
-  const std::vector<Callback> waiting = std::exchange(slots[key], {outcome, stale_at}).waiting;
-  queue_for(reference).waiting -= waiting.size();
-  lock.unlock();
-  for (const Callback& done : waiting) {
-    if (!stopping) done(outcome);
-  }
-}
-
-void Secrets::State::sweep(Clock::time_point now) {
-  if (now < next_sweep) return;
-  next_sweep = now + sweep_interval;
-  std::erase_if(slots, [now](const auto& slot) { return slot.second.waiting.empty() && slot.second.stale_at <= now; });
-}
-
-Secrets::Secrets(Settings settings) : state_(std::make_unique<State>(std::move(settings))) {}
-
-Secrets::~Secrets() {
-  state_->stopping = true;
-}
-
-const outbound::Network* Secrets::upstream() const {
-  return &state_->network;
-}
-
-FetchCounts Secrets::fetch_counts() const {
-  return {state_->succeeded, state_->failed};
-}
-
-Status Secrets::permit(const std::string& reference) const {
+Status Secrets::permit(const std::string& reference, std::optional<std::string_view> tenant) const {
   const auto parsed = SecretRef::parse(reference);
   if (!parsed) return parsed.error();
-  if (const Status permitted = state_->own.permit(*parsed); !permitted) return about(*parsed, permitted.error());
+  const SourceSettings& settings = sources_->settings.sources;
+  Status status = sources_->own.permit(*parsed);
+  if (status && settings.allow && !is_allowed(*settings.allow, *parsed, tenant)) {
+    status = Error{concat("it is outside secrets.allow",
+                          tenant.value_or("").empty() ? "" : concat(" for the tenant '", printable(*tenant), "'"))};
+  }
+  if (status && parsed->source == SecretRef::Source::exec) status = check_command(settings, parsed->name);
+  return status ? status : about(*parsed, status.error().message);
+}
+
+Status Secrets::permit(const policy::Credential& credential, std::optional<std::string_view> tenant) const {
+  for (const std::string& reference : credential.references()) {
+    const Status permitted = permit(reference, tenant);
+    if (!permitted) return Error{concat("credential '", credential.name, "': ", permitted.error().message)};
+  }
   return Done{};
 }
 
 Result<Secret> Secrets::read(const std::string& reference) {
-  const auto parsed = SecretRef::parse(reference);
-  if (!parsed) return parsed.error();
-  auto secret = state_->read(*parsed, Asker::gateway);
-  if (!secret) return about(*parsed, secret.error());
-  return secret;
+  auto found = read_now(*sources_, reference);
+  if (!found) return found.error();
+  std::optional<Secret>& secret = *found;
+  if (!secret) return Error{printable(reference) + ": the path is not in a key-value engine of Vault"};
+  return *std::move(secret);
 }
 
-void Secrets::fetch(const std::string& reference, Callback done) {
-  const auto parsed = SecretRef::parse(reference);
-  if (!parsed) return done(parsed.error());
-  State& state = *state_;
-  Queue& queue = state.queue_for(*parsed);
-  const auto now = Clock::now();
+Status Secrets::probe(const std::string& reference) {
+  const auto found = read_now(*sources_, reference);
+  return found ? Status(Done{}) : found.error();
+}
 
-  std::unique_lock lock(state.mutex);
-  state.sweep(now);
-  Slot& slot = state.slots[reference];
-  const bool fresh = slot.outcome && now < slot.stale_at;
-  if (fresh || queue.waiting >= max_waiting) {
-    Result<CachedSecret> outcome =
-        fresh ? *slot.outcome : about(*parsed, {"too many requests are waiting for secrets"});
-    lock.unlock();
-    return done(std::move(outcome));
-  }
-  slot.waiting.push_back(std::move(done));
-  ++queue.waiting;
-  if (slot.waiting.size() == 1) {
-    queue.lane.add([&state, reference, source = *parsed, now] { state.refresh(reference, source, now); });
-  }
+void Secrets::fetch(Demand demand, std::function<void(Result<CachedSecret>)> done) {
+  std::make_shared<Assembly>(*sources_, std::move(demand), std::move(done))->proceed();
+}
+
+void Secrets::start_upkeep() {
+  sources_->start_upkeep();
+}
+
+void Secrets::open_session(const std::string& session) {
+  sources_->open_session(session);
+}
+
+void Secrets::close_session(const std::string& session) {
+  sources_->close_session(session);
+}
+
+const outbound::Network* Secrets::upstream() const {
+  return &sources_->network;
+}
+
+FetchCounts Secrets::fetch_counts() const {
+  return sources_->counts();
 }
 
 }  // namespace sallyport::vault

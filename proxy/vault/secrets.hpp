@@ -1,64 +1,70 @@
-// Turns secret references into secrets.
+// Turns secret references, and the credentials made of them, into secrets.
 #pragma once
 
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "policy/decision.hpp"
 #include "proxy/base/result.hpp"
-#include "proxy/base/secret.hpp"
 #include "proxy/outbound/http_client.hpp"
+#include "proxy/vault/material.hpp"
+#include "proxy/vault/settings.hpp"
 
 namespace sallyport::vault {
 
-// HashiCorp Vault. What is left empty comes from VAULT_ADDR and its sibling variables.
-struct VaultSettings {
-  std::string address;
-  std::string token;  // A reference: store://, env:// or file://.
-  std::string name_space;
-  std::string ca_file;
-};
-
-struct Settings {
-  std::string state_dir;
-  VaultSettings vault;
-  std::vector<std::string> own_references;  // The gateway's own secrets, which no policy may name.
-  Upstream upstream;
-};
+class SourceSet;
 
 // Reads of a policy's secrets from their sources.
 struct FetchCounts {
   std::uint64_t succeeded = 0, failed = 0;
 };
 
+struct Demand {
+  policy::Credential credential;
+  std::string session;
+  std::vector<std::string> repositories;  // For `github_app`.
+};
+
 struct CachedSecret {
-  std::shared_ptr<const Secret> value;
+  std::shared_ptr<const Material> value;
   std::chrono::steady_clock::time_point ask_again_at;  // Until then a caller may keep using `value`.
 };
 
-// Safe to call from any thread. It starts no thread before the first `fetch`.
+// Safe to call from any thread. It starts no thread before `start_upkeep` or the first `fetch`.
 class Secrets {
  public:
   explicit Secrets(Settings settings);
-  // Waits for its threads. Callbacks that have not run are dropped.
+  // Waits for its threads, and revokes its leases. Callbacks that have not run are dropped.
   ~Secrets();
 
-  // An error if a policy may not refer to this: the gateway's Vault login, keys or state folder.
-  Status permit(const std::string& reference) const;
-  // For the gateway's own secrets and for checks at start-up. It blocks, and does not ask `permit`.
+  // An error if a policy may not refer to this: it is the gateway's own, or outside `secrets.allow`.
+  // With no `tenant`, whether some tenant may.
+  Status permit(const std::string& reference, std::optional<std::string_view> tenant = std::nullopt) const;
+  // The same for all of a credential's references.
+  Status permit(const policy::Credential& credential, std::optional<std::string_view> tenant = std::nullopt) const;
+  // For the gateway's own secrets. It blocks, and does not ask `permit`.
   Result<Secret> read(const std::string& reference);
+  // Whether `read` succeeds, or the reference is to a dynamic secret. It leases nothing.
+  Status probe(const std::string& reference);
   // For a policy's secrets. It never blocks: `done` runs on another thread, or at once.
-  void fetch(const std::string& reference, std::function<void(Result<CachedSecret>)> done);
+  void fetch(Demand demand, std::function<void(Result<CachedSecret>)> done);
+
+  // From now on it renews the login to Vault, wipes what has expired, and revokes leases, also those of a crash.
+  void start_upkeep();
+  // Dynamic secrets are leased for a session between these two.
+  void open_session(const std::string& session);
+  void close_session(const std::string& session);
 
   // For outbound::Request. It lasts as long as this object.
   const outbound::Network* upstream() const;
   FetchCounts fetch_counts() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<SourceSet> sources_;
 };
 
 }  // namespace sallyport::vault

@@ -1,7 +1,9 @@
 #include "proxy/vault/store.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <cstdio>
 #include <ctime>
 #include <map>
 
@@ -39,6 +41,11 @@ std::string key_file(const std::string& state_dir) {
   return state_dir + "/vault/key";
 }
 
+// While the vault is being re-keyed, its file may be under either key.
+std::string next_key_file(const std::string& state_dir) {
+  return state_dir + "/vault/key.next";
+}
+
 std::string id_of(const Secret& key) {
   return {hmac_sha256(key.reveal(), "key id").data(), key_id_bytes};
 }
@@ -57,11 +64,13 @@ Result<Secret> read_key(const std::string& path) {
 Result<Secret> find_key(const std::string& state_dir, std::string_view id) {
   const std::string_view credentials = variable("CREDENTIALS_DIRECTORY");
   const std::string own = key_file(state_dir);
+  const std::string supplied = credentials.empty() ? "" : concat(credentials, "/", credential_name);
+  const std::string next = id.empty() ? "" : next_key_file(state_dir);
   std::string wrong;
-  for (const std::string& path : {credentials.empty() ? "" : concat(credentials, "/", credential_name), own}) {
+  for (const std::string& path : {supplied, next, own}) {
     if (is_missing(path)) continue;
     struct stat status{};
-    if (path == own && stat(path.c_str(), &status) == 0 && (status.st_mode & 077) != 0) {
+    if (path != supplied && stat(path.c_str(), &status) == 0 && (status.st_mode & 077) != 0) {
       return Error{concat("other users may read the vault's key; run: chmod 600 ", printable(shell_quote(path)))};
     }
     auto key = read_key(path);
@@ -72,15 +81,30 @@ Result<Secret> find_key(const std::string& state_dir, std::string_view id) {
   return Error{concat(printable(wrong), " is not the key of ", printable(secrets_file(state_dir)))};
 }
 
-Result<Secret> make_key(const std::string& state_dir) {
-  auto found = find_key(state_dir, {});
-  if (!found || !found->empty()) return found;
+Result<Secret> write_new_key(const std::string& path) {
   std::string random = random_bytes(min_key_bytes);
   std::string text = hex_encode(random);
   wipe(random);
   Secret key = Secret::take(text);
-  if (const Status made = write_file_atomically(key_file(state_dir), key.reveal(), 0600); !made) return made.error();
+  if (const Status made = write_file_atomically(path, key.reveal(), 0600); !made) return made.error();
   return key;
+}
+
+Result<Secret> make_key(const std::string& state_dir) {
+  auto found = find_key(state_dir, {});
+  if (!found || !found->empty()) return found;
+  return write_new_key(key_file(state_dir));
+}
+
+// Ends a re-keying, also one that was cut short: the next key stays only if the vault's file is under it.
+Status settle_keys(const std::string& state_dir, const Secret& key_in_use) {
+  const std::string path = next_key_file(state_dir);
+  if (is_missing(path)) return Done{};
+  const auto next = read_key(path);
+  if (!next) return next.error();
+  const bool in_use = next->reveal() == key_in_use.reveal();
+  if ((in_use ? std::rename(path.c_str(), key_file(state_dir).c_str()) : unlink(path.c_str())) == 0) return Done{};
+  return system_error(concat("cannot move ", printable(path)));
 }
 
 bool parse_entries(std::string_view rest, Contents& contents) {
@@ -96,7 +120,7 @@ bool parse_entries(std::string_view rest, Contents& contents) {
   return true;
 }
 
-Result<Contents> load(const std::string& state_dir) {
+Result<Contents> load_locked(const std::string& state_dir) {
   const std::string path = secrets_file(state_dir);
   if (is_missing(path)) return Contents{};
   const auto file = read_file(path, max_file_bytes);
@@ -116,6 +140,14 @@ Result<Contents> load(const std::string& state_dir) {
   Contents contents{*std::move(key)};
   if (!plain || !parse_entries(plain->reveal(), contents)) return damaged;
   return contents;
+}
+
+// A reader takes no lock, unless it may have met a re-keying between the file and its key.
+Result<Contents> load(const std::string& state_dir) {
+  auto contents = load_locked(state_dir);
+  if (contents) return contents;
+  const auto lock = lock_file(state_dir + "/vault/lock");
+  return load_locked(state_dir);
 }
 
 Status save(const std::string& state_dir, const Contents& contents) {
@@ -148,30 +180,38 @@ Status Store::check_name(std::string_view name) {
 }
 
 Result<Secret> Store::get(const std::string& name) const {
-  auto contents = load(state_dir_);
-  if (!contents) return contents.error();
-  const auto found = contents->entries.find(name);
-  if (found == contents->entries.end()) {
-    return Error{concat("there is no such secret; add it with: sallyport secret set ", printable(name))};
-  }
-  return std::move(found->second.value);
+  auto secret = get_own(name);
+  if (!secret || !secret->empty()) return secret;
+  return Error{concat("there is no such secret; add it with: sallyport secret set ", printable(name))};
 }
 
 Result<std::vector<Store::Listing>> Store::list() const {
   const auto contents = load(state_dir_);
   if (!contents) return contents.error();
   std::vector<Listing> listings;
-  for (const auto& [name, entry] : contents->entries) listings.push_back({name, entry.updated_at});
+  for (const auto& [name, entry] : contents->entries) {
+    if (check_name(name)) listings.push_back({name, entry.updated_at});
+  }
   return listings;
 }
 
 Status Store::set(const std::string& name, const Secret& value) const {
   if (Status named = check_name(name); !named) return named;
+  return set_own(name, value);
+}
+
+Result<Secret> Store::get_own(const std::string& name) const {
+  auto contents = load(state_dir_);
+  if (!contents) return contents.error();
+  return std::move(contents->entries[name].value);
+}
+
+Status Store::set_own(const std::string& name, const Secret& value) const {
   auto checked = make_secret(value.reveal());
   if (!checked) return checked.error();
   const auto lock = lock_for_change(state_dir_);
   if (!lock) return lock.error();
-  auto contents = load(state_dir_);
+  auto contents = load_locked(state_dir_);
   if (!contents) return contents.error();
   if (contents->key.empty()) {
     auto key = make_key(state_dir_);
@@ -183,13 +223,30 @@ Status Store::set(const std::string& name, const Secret& value) const {
 }
 
 Result<bool> Store::remove(const std::string& name) const {
-  if (is_missing(secrets_file(state_dir_))) return false;
+  if (!check_name(name) || is_missing(secrets_file(state_dir_))) return false;
   const auto lock = lock_for_change(state_dir_);
   if (!lock) return lock.error();
-  auto contents = load(state_dir_);
+  auto contents = load_locked(state_dir_);
   if (!contents) return contents.error();
   if (contents->entries.erase(name) == 0) return false;
   if (const Status saved = save(state_dir_, *contents); !saved) return saved.error();
+  return true;
+}
+
+// Each step is one rename, and after each the vault's file has its key beside it.
+Result<bool> Store::rekey() const {
+  if (is_missing(secrets_file(state_dir_))) return false;
+  const auto lock = lock_for_change(state_dir_);
+  if (!lock) return lock.error();
+  auto contents = load_locked(state_dir_);
+  if (!contents) return contents.error();
+  if (const Status settled = settle_keys(state_dir_, contents->key); !settled) return settled.error();
+  auto key = write_new_key(next_key_file(state_dir_));
+  if (!key) return key.error();
+  contents->key = *std::move(key);
+  Status status = save(state_dir_, *contents);
+  if (status) status = settle_keys(state_dir_, contents->key);
+  if (!status) return status.error();
   return true;
 }
 

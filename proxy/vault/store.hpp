@@ -27,6 +27,13 @@ class Store {
   Status set(const std::string& name, const Secret& value) const;
   // False if there is no such secret.
   Result<bool> remove(const std::string& name) const;
+  // Encrypts the vault under a new key. False if there is no vault yet.
+  Result<bool> rekey() const;
+
+  // The gateway's own entries, whose names hold a ':'. No policy can name one, and `list` leaves them out.
+  // The secret is empty if there is none.
+  Result<Secret> get_own(const std::string& name) const;
+  Status set_own(const std::string& name, const Secret& value) const;
 
  private:
   std::string state_dir_;

@@ -143,7 +143,14 @@ TEST(Load, RulesThatCannotStandTogetherAreRefused) {
 TEST(Load, CredentialsAreChecked) {
   const Fault faults[] = {
       {"a: {secret: hunter2}", "never the secret itself"},
-      {"a: {secret: 'exec://x'}", "not supported"},
+      {"a: {secret: 'exec://x/--help'}", "expected exec://"},
+      {"a: {secret: 'store://a', token_url: 'https://a.test/'}", "token_url"},
+      {"a: {type: oauth2, secret: 'store://a', client_id: c, token_url: 'http://a.test/'}", "expected a URL"},
+      {"a: {type: oauth2, secret: 'store://a', client_id: c, token_url: 'https://u@a.test/'}", "cannot hold a login"},
+      {"a: {type: oauth2, secret: 'store://a', token_url: 'https://a.test/'}", "client_id"},
+      {"a: {type: oauth2, grant: jwt_bearer, secret: 'store://a', token_url: 'https://a.test/'}", "issuer"},
+      {"a: {type: github_app, secret: 'store://a', app_id: 1, installation_id: 1/2}", "is a number"},
+      {"a: {type: github_app, secret: 'store://a', app_id: 1, permissions: {}}", "at least one"},
       {"a: {secret: 'store://a', type: aws, region: x}", "not supported"},
       {"a: {secret: 'store://a', in: body}", "expected header:NAME"},
       {"a: {secret: 'store://a', in: 'header:Host'}", "removes or rewrites"},

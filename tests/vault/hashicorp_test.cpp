@@ -76,7 +76,7 @@ TEST_F(StandIn, ManyWaitersShareOneReadThatIgnoresProxyVariables) {
   std::vector<std::future<Result<CachedSecret>>> waiters(50);
   for (auto& waiter : waiters) waiter = start_fetch(secrets, reference);
   answer({mount(), reply(200, R"({"data":{"data":{"token":"a\"b"}}})")});
-  for (auto& waiter : waiters) EXPECT_EQ(must(waiter.get()).value->reveal(), "a\"b");
+  for (auto& waiter : waiters) EXPECT_EQ(must(waiter.get()).value->secret.reveal(), "a\"b");
   EXPECT_EQ(fetched(secrets, reference), "a\"b");
   ASSERT_EQ(requests().size(), 2);
   EXPECT_THAT(requests()[1], testing::AllOf(testing::StartsWith("GET /v1/team/kv/data/my%20app HTTP"),
@@ -99,7 +99,7 @@ TEST_F(StandIn, AHungVaultHoldsUpNoOtherSource) {
 
 TEST_F(StandIn, BadRepliesAreErrorsThatHoldNoLogin) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {reply(307, "", "Location: " + address + "/elsewhere\r\n"), "redirect"},
+      {reply(302, "", "Location: " + address + "/elsewhere\r\n"), "redirect"},
       {reply(403, R"({"errors":["login"]})"), "refused"},
       {reply(404, R"({"data":{"data":null,"metadata":{"destroyed":true}}})"), "no such secret"},
       {reply(503, ""), "sealed"},

@@ -124,7 +124,7 @@ TEST_F(Sources, AChangedSecretIsPickedUp) {
   put(folder + "/key", "new");
   std::this_thread::sleep_until(first.ask_again_at);
   EXPECT_EQ(fetched(secrets, reference), "new");
-  EXPECT_EQ(first.value->reveal(), "old");
+  EXPECT_EQ(first.value->secret.reveal(), "old");
 }
 
 TEST_F(Sources, APolicyCannotReferToTheGatewaysOwnSecrets) {

@@ -13,8 +13,9 @@ namespace sallyport::vault {
 class Sources : public Scratch {
  public:
   Sources() {
-    for (const char* name : {"VAULT_ADDR", "VAULT_AGENT_ADDR", "VAULT_TOKEN", "VAULT_NAMESPACE",
-                             "VAULT_TLS_SERVER_NAME", "CREDENTIALS_DIRECTORY"}) {
+    for (const char* name :
+         {"VAULT_ADDR", "VAULT_AGENT_ADDR", "VAULT_TOKEN", "VAULT_NAMESPACE", "VAULT_TLS_SERVER_NAME",
+          "CREDENTIALS_DIRECTORY", "BAO_ADDR", "BAO_AGENT_ADDR", "BAO_TOKEN", "BAO_NAMESPACE", "BAO_TLS_SERVER_NAME"}) {
       set(name, "");
     }
     set("HOME", folder);
@@ -32,13 +33,14 @@ class Sources : public Scratch {
   static std::future<Result<CachedSecret>> start_fetch(Secrets& secrets, const std::string& reference) {
     const auto promise = std::make_shared<std::promise<Result<CachedSecret>>>();
     auto future = promise->get_future();
-    secrets.fetch(reference, [promise](Result<CachedSecret> outcome) { promise->set_value(std::move(outcome)); });
+    secrets.fetch({{.secret = reference}},
+                  [promise](Result<CachedSecret> outcome) { promise->set_value(std::move(outcome)); });
     return future;
   }
   // The secret, or the error.
   static std::string fetched(Secrets& secrets, const std::string& reference) {
     const auto outcome = start_fetch(secrets, reference).get();
-    return outcome ? std::string(outcome->value->reveal()) : outcome.error().message;
+    return outcome ? std::string(outcome->value->secret.reveal()) : outcome.error().message;
   }
 
  private:

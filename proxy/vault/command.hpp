@@ -1,0 +1,16 @@
+// exec:// secrets: what a command of the operator's prints.
+#pragma once
+
+#include <atomic>
+
+#include "proxy/vault/reading.hpp"
+#include "proxy/vault/settings.hpp"
+
+namespace sallyport::vault {
+
+// Whether `name`, which is COMMAND[/ARGUMENT], is a way to call a configured command.
+Status check_command(const SourceSettings& settings, std::string_view name);
+// It blocks.
+Answer<Reading> run_command(const Settings& settings, std::string_view name, const std::atomic<bool>& cancelled);
+
+}  // namespace sallyport::vault

@@ -1,0 +1,14 @@
+// Installation tokens of a GitHub App.
+#pragma once
+
+#include "proxy/vault/minting.hpp"
+
+namespace sallyport::vault {
+
+// The repositories that a token is narrowed to, for the request that `decision` allows. Empty for all of them.
+Result<std::vector<std::string>> repositories_for(const policy::Decision& decision);
+
+// It blocks. `common` holds the network, and what cancels a call.
+Answer<Reading> mint_installation_token(const Order& order, outbound::Request common);
+
+}  // namespace sallyport::vault

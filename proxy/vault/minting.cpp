@@ -1,0 +1,45 @@
+#include "proxy/vault/minting.hpp"
+
+#include "proxy/base/crypto.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/vault/value.hpp"
+
+namespace sallyport::vault {
+namespace {
+
+constexpr std::chrono::seconds issuer_timeout{15};
+
+}  // namespace
+
+std::string Order::key() const {
+  Digest digest{static_cast<char>(issuer->grant), static_cast<char>(issuer->client_in_form)};
+  const auto add = [&digest](std::string_view part) { digest = hmac_sha256(view_of(digest), part); };
+  for (const std::string& part : {issuer->url(), issuer->client_id, issuer->scope, issuer->audience, issuer->jwt_issuer,
+                                  issuer->jwt_subject, issuer->jwt_key_id, issuer->app_id, issuer->installation_id}) {
+    add(part);
+  }
+  add(secret.reveal());
+  add(client_secret.reveal());
+  for (const IpNetwork& network : issuer->networks) add("network " + network.text());
+  for (const auto& [name, level] : issuer->permissions) add(concat("permission ", level, " ", name));
+  for (const std::string& repository : repositories) add("repository " + repository);
+  return std::string(view_of(digest));
+}
+
+Answer<IssuerReply> ask_issuer(const policy::Issuer& issuer, outbound::Request request) {
+  request.url = issuer.url() + request.url;
+  request.opened = &issuer.networks;
+  request.timeout = issuer_timeout;
+  const auto response = outbound::call(request);
+  if (!response) return Fault{"cannot ask the issuer: " + response.error().message, true};
+  return IssuerReply{response->status, JsonDocument(response->body)};
+}
+
+Answer<Reading> minted_token(std::string_view token, Uptime asked_at, std::chrono::seconds life) {
+  auto value = make_secret(token);
+  if (!value) return Fault{"the issuer's reply holds no usable token"};
+  if (life.count() <= 0) return Fault{"the issuer's token has expired already; check this machine's clock"};
+  return Reading{.value = *std::move(value), .lifetime = Lifetime::limited(asked_at, life)};
+}
+
+}  // namespace sallyport::vault

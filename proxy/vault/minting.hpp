@@ -1,0 +1,28 @@
+// What the minted types of credential share: the order for a token, and the call to its issuer.
+#pragma once
+
+#include "policy/issuer.hpp"
+#include "proxy/outbound/http_client.hpp"
+#include "proxy/vault/json_document.hpp"
+
+namespace sallyport::vault {
+
+struct Order {
+  std::shared_ptr<const policy::Issuer> issuer;
+  Secret secret, client_secret;
+  std::vector<std::string> repositories;  // OWNER/NAME, all of one owner.
+
+  // The same for two orders only if one token serves both.
+  std::string key() const;
+};
+
+struct IssuerReply {
+  long status = 0;
+  JsonDocument body;
+};
+
+// It blocks, and passes the address guard. `request.url` is added to the issuer's.
+Answer<IssuerReply> ask_issuer(const policy::Issuer& issuer, outbound::Request request);
+Answer<Reading> minted_token(std::string_view token, Uptime asked_at, std::chrono::seconds life);
+
+}  // namespace sallyport::vault

@@ -1,0 +1,46 @@
+// Calls to the HTTP API of HashiCorp Vault or OpenBao.
+#pragma once
+
+#include "proxy/outbound/http_client.hpp"
+#include "proxy/vault/json_document.hpp"
+#include "proxy/vault/settings.hpp"
+
+namespace sallyport::vault {
+
+// VAULT_`suffix`, or else BAO_`suffix`.
+std::string_view vault_variable(std::string_view suffix);
+// Where `vault login` leaves its token. Empty if there is no home folder.
+std::string vault_token_file();
+
+struct VaultCall {
+  std::string path;       // After /v1/, not yet escaped.
+  std::string_view body;  // Empty for a GET.
+  bool creates = false;   // It may take longer, and is never cancelled: what it makes must be heard of.
+};
+
+struct VaultReply {
+  long status = 0;
+  JsonDocument body;
+
+  bool ok() const { return status == 200 || status == 204; }
+  // Vault's own words stay out of it: whatever answered may have echoed the token.
+  Fault fault() const;
+};
+
+// Safe from any thread. Calls block.
+class VaultApi {
+ public:
+  VaultApi(const VaultSettings& settings, const outbound::Network& network, const std::atomic<bool>& cancelled);
+
+  // `token` may be empty. A fault means that Vault gave no answer.
+  Answer<VaultReply> call(const VaultCall& call, std::string_view token) const;
+
+  const std::string& address() const { return address_; }
+  const std::string& name_space() const { return name_space_; }
+
+ private:
+  std::string address_, name_space_;
+  outbound::Request common_;
+};
+
+}  // namespace sallyport::vault
