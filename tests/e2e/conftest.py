@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("support")
 from support import REPOSITORY, isolation, scenario, wire  # noqa: E402
 from support.authority import Authority  # noqa: E402
 from support.client import Client  # noqa: E402
+from support.leaks import find_leaks  # noqa: E402
 from support.origin import Origin  # noqa: E402
 from support.program import Sallyport  # noqa: E402
 from support.resolver import Resolver  # noqa: E402
@@ -130,9 +131,13 @@ def each_user(request):
 def sallyport(program, folder, user, authority, resolver):
     driver = Sallyport(program, folder / "sallyport", user, authority.file)
     yield driver
-    driver.close()
+    try:
+        leaks = find_leaks(driver, {scenario.SECRET, *driver.secrets})
+    finally:
+        driver.close()
     for log in sorted(driver.folder.glob("serve-*.log")):
         print(log.read_text(errors="replace"))
+    assert leaks == [], "a secret is in the clear"
 
 
 @pytest.fixture(params=["run", "proxy"])

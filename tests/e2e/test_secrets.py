@@ -1,16 +1,12 @@
 """Each source of secrets delivers to the origin, and a source that fails closes the way."""
 import json
 import stat
-import subprocess
-import urllib.request
 
 import pytest
 
-from support import PATIENCE, need, wait_for
+from support import wait_for
 from support.scenario import API, CURL_BEARER, OURS, SECRET, assert_refused, files_holding
-
-VAULT_ADDRESS = "http://127.0.0.1:8200"
-ROOT_TOKEN = "root-token-of-the-test"
+from support.vault import ADDRESS as VAULT_ADDRESS, running_vault
 
 
 def refer_to(sallyport, reference):
@@ -37,34 +33,16 @@ def assert_unavailable(client, origin):
     assert origin.connections == 0
 
 
-def call_vault(method, path, body=None):
-    request = urllib.request.Request(f"{VAULT_ADDRESS}/v1/{path}", body and json.dumps(body).encode(),
-                                     {"X-Vault-Token": ROOT_TOKEN}, method=method)
-    with urllib.request.urlopen(request, timeout=PATIENCE) as reply:
-        return json.loads(reply.read() or "null")
-
-
 @pytest.fixture(scope="module")
 def vault(scratch):
     """A real Vault that holds the secret in both versions of KV. It gives a token that may read only those."""
-    def write_secret():
-        try:
-            return call_vault("POST", "secret/data/agents/api", {"data": {"token": SECRET, "other": "not this"}})
-        except OSError:
-            return None
-
-    command = [need("vault"), "server", "-dev", "-dev-no-store-token", f"-dev-root-token-id={ROOT_TOKEN}"]
-    with open(scratch / "vault.log", "w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
-        try:
-            wait_for(write_secret, (scratch / "vault.log").read_text)
-            call_vault("POST", "secret/data/closed", {"data": {"token": SECRET}})
-            call_vault("POST", "sys/mounts/old", {"type": "kv", "options": {"version": "1"}})
-            call_vault("POST", "old/agents/api", {"token": SECRET})
-            rules = {path: {"capabilities": ["read"]} for path in ("secret/data/agents/*", "old/agents/*")}
-            call_vault("PUT", "sys/policies/acl/agents", {"policy": json.dumps({"path": rules})})
-            yield call_vault("POST", "auth/token/create", {"policies": ["agents"]})["auth"]["client_token"]
-        finally:
-            server.kill()
+    with running_vault(scratch) as server:
+        server("secret/data/agents/api", {"data": {"token": SECRET, "other": "not this"}})
+        server("secret/data/closed", {"data": {"token": SECRET}})
+        server("sys/mounts/old", {"type": "kv", "options": {"version": "1"}})
+        server("old/agents/api", {"token": SECRET})
+        server.allow("agents", read=["secret/data/agents/*", "old/agents/*"])
+        yield server.token("agents")
 
 
 def test_the_embedded_vault(client, sallyport, origin):

@@ -51,7 +51,9 @@ class Sallyport:
         }
         self.base_env = {**BASE_ENVIRONMENT, "HOME": str(self.home), "USER": user.name}
         self.env = {**self.base_env, "SALLYPORT_CONFIG": str(folder / "config.yaml")}
-        self.policies, self.processes = {}, []
+        self.policies, self.processes, self.gateways = {}, [], []
+        # For support/leaks.py: the values that must not be recorded, and what helps to look for them.
+        self.secrets, self.written, self.messages = set(), set(), []
 
     def own(self, path):
         """Gives a file or a tree to the user."""
@@ -67,6 +69,7 @@ class Sallyport:
             self.own(self.work if self.work in path.parents else path.parent)
         path.write_bytes(textwrap.dedent(content).encode() if isinstance(content, str) else content)
         path.chmod(mode)
+        self.written.add(path)
         return self.own(path)
 
     def policy(self, text, name="policy"):
@@ -93,6 +96,8 @@ class Sallyport:
             options["stdin"] = subprocess.PIPE
         process = self.spawn(command, **options)
         out, err = process.communicate(input, timeout)
+        if isinstance(err, str):
+            self.messages += [line for line in err.splitlines() if line.startswith("sallyport")]
         assert status in (None, process.returncode), f"{process.args} exited with {process.returncode}\n{out}\n{err}"
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
@@ -103,6 +108,7 @@ class Sallyport:
         return json.loads(self(*arguments, "--json", **options).stdout)
 
     def set_secret(self, name, value):
+        self.secrets.add(value)
         self("secret", "set", name, input=value + "\n")
 
     def run_command(self, command, flags=()):
@@ -153,7 +159,8 @@ class Gateway:
                                            **{"stderr": log, **options})
         line = read_line(self.process.stdout)
         assert line, f"serve did not start: {self.log}"
-        ready = json.loads(line)
+        ready = self.ready = json.loads(line)
+        sallyport.gateways.append(self)
         self.proxy, self.transparent, self.dns = (
             endpoint(ready[key]) if ready.get(key) else None for key in ("proxy", "transparent", "dns"))
         self.control = Path(ready["control"])
