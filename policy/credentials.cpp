@@ -76,7 +76,6 @@ std::string read_field(Field field, const Node& node, const std::string& folder,
 Type read_type(const Node& node) {
   const Node* named = node.find("type");
   const auto type = named ? static_cast<Type>(named->one_of({"static", "aws", "oauth2", "github_app"})) : Type::fixed;
-  if (type == Type::aws) named->fail("credentials of type 'aws' are not supported in this release");
   std::vector<std::string_view> keys{"secret", "type", "env", "redact"};
   const auto add = [&](std::initializer_list<std::string_view> more) { keys.insert(keys.end(), more); };
   if (type == Type::aws) add({"key_id", "session_token", "expected_bucket_owner", "secret_env"});

@@ -37,8 +37,9 @@ http::Outcome<bool> ChunkStage::pass_chunk() {
   if (line == npos && rest.size() < longest_line) return false;
   if (line == npos) return malformed();
   std::uint64_t size = 0;
-  const auto [end, error] = std::from_chars(rest.data(), rest.data() + line, size, 16);
-  const std::string_view extension(end, rest.data() + line);
+  const char* const start = rest.data();
+  const auto [end, error] = std::from_chars(start, start + line, size, 16);
+  const std::string_view extension(end, start + line);
   if (error != std::errc() || !extension.starts_with(chunk_mark) ||
       extension.size() != chunk_mark.size() + signature_size) {
     return malformed();

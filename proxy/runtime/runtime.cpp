@@ -204,6 +204,9 @@ Result<NewSession> Runtime::create_session(const SessionRequest& request) {
   NewSession made{about.id, std::move(grant.password), std::move(grant.tokens)};
   for (const policy::Credential& credential : (*binding)->credentials()) {
     for (const std::string& variable : credential.env) made.env[variable] = made.tokens.at(credential.name);
+    for (const std::string& variable : credential.secret_env) {
+      made.env[variable] = session->signing_key(made.tokens.at(credential.name));
+    }
   }
   return made;
 }

@@ -151,7 +151,7 @@ TEST(Load, CredentialsAreChecked) {
       {"a: {type: oauth2, grant: jwt_bearer, secret: 'store://a', token_url: 'https://a.test/'}", "issuer"},
       {"a: {type: github_app, secret: 'store://a', app_id: 1, installation_id: 1/2}", "is a number"},
       {"a: {type: github_app, secret: 'store://a', app_id: 1, permissions: {}}", "at least one"},
-      {"a: {secret: 'store://a', type: aws, region: x}", "not supported"},
+      {"a: {secret: 'store://a', type: aws, region: x}", "region"},
       {"a: {secret: 'store://a', in: body}", "expected header:NAME"},
       {"a: {secret: 'store://a', in: 'header:Host'}", "removes or rewrites"},
       {"a: {secret: 'store://a', env: 'A;B'}", "must name a variable"},

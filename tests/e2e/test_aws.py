@@ -1,0 +1,213 @@
+"""The aws CLI holds worthless keys, and MinIO accepts what the gateway signs."""
+import base64
+import hashlib
+import hmac
+import json
+import shutil
+import subprocess
+import time
+import zlib
+from pathlib import Path
+
+import pytest
+
+from support import PATIENCE, isolation, need, wait_for, wire
+from support.origin import pattern, sha256_of
+from support.scenario import assert_refused, files_holding
+
+KEY_ID, KEY, SESSION_TOKEN = "AKIAREALKEYID0000001", "real/aws+key/5c1d9e70b3a2f846", "real/session+token/81d0=="
+STORE = "store.example.com"
+POLICY = """
+credentials:
+  aws: {type: aws, key_id: "store://id", secret: "store://key"%s}
+allow:
+  - {%s, accounts: ours, credential: aws}
+  - {host: docs.example.com}
+"""
+
+
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+class Signer:
+    """Signature Version 4, for the payload modes that the CLI never uses. MinIO judges the result."""
+
+    def __init__(self, key_id, key, service="s3", age=0):
+        self.time = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() - age))
+        self.key_id, self.scope, self.last = key_id, f"{self.time[:8]}/us-east-1/{service}/aws4_request", None
+        self.key = f"AWS4{key}".encode()
+        for part in self.scope.split("/"):
+            self.key = hmac.digest(self.key, part.encode(), "sha256")
+
+    def sign(self, kind, *lines):
+        text = "\n".join([f"AWS4-HMAC-SHA256{kind}", self.time, self.scope, *lines])
+        self.last = hmac.digest(self.key, text.encode(), "sha256").hex()
+        return self.last
+
+    def head(self, method, path, payload, fields, host=STORE):
+        fields = dict(sorted({"host": host, "x-amz-date": self.time, **fields}.items()))
+        names = ";".join(fields)
+        lines = [method, path, "", *(f"{name}:{fields[name]}" for name in fields), "", names, payload]
+        signature = self.sign("", sha256("\n".join(lines).encode()))
+        del fields["host"]
+        return {**fields, "authorization": f"AWS4-HMAC-SHA256 Credential={self.key_id}/{self.scope}, "
+                                           f"SignedHeaders={names}, Signature={signature}"}
+
+    def put(self, path, data, mode):
+        """The whole request."""
+        fields = {"x-amz-content-sha256": mode}
+        if mode.startswith("STREAMING"):
+            fields.update({"content-encoding": "aws-chunked", "x-amz-decoded-content-length": len(data)})
+        if mode.endswith("TRAILER"):
+            fields["x-amz-trailer"] = "x-amz-checksum-crc32"
+        fields = self.head("PUT", path, mode, fields)
+        body = self.chunks(data, mode.endswith("TRAILER")) if mode.startswith("STREAMING") else data
+        return wire.request(path, {**fields, "Content-Length": len(body)}, "PUT", STORE) + body
+
+    def chunks(self, data, trailer):
+        body = b""
+        for chunk in [*(data[at:at + 65536] for at in range(0, len(data), 65536)), b""]:
+            signature = self.sign("-PAYLOAD", self.last, sha256(b""), sha256(chunk))
+            body += f"{len(chunk):x};chunk-signature={signature}\r\n".encode() + (chunk and chunk + b"\r\n")
+        if trailer:
+            line = b"x-amz-checksum-crc32:%s\n" % base64.b64encode(zlib.crc32(data).to_bytes(4, "big"))
+            body += line + f"\r\nx-amz-trailer-signature:{self.sign('-TRAILER', self.last, sha256(line))}\r\n".encode()
+        return body + b"\r\n"
+
+
+def signer_of(session, **options):
+    return Signer(session["env"]["AWS_ACCESS_KEY_ID"], session["env"]["AWS_SECRET_ACCESS_KEY"], **options)
+
+
+@pytest.fixture(name="keys")
+def keys_fixture(sallyport):
+    for name, value in {"id": KEY_ID, "key": KEY, "token": SESSION_TOKEN}.items():
+        sallyport.set_secret(name, value)
+
+
+@pytest.fixture(name="minio_server", scope="module")
+def minio_server_fixture(scratch, authority):
+    """Its address, and the folder of its buckets `ours` and `theirs`."""
+    address, home = "127.0.1.200", scratch / "minio"
+    for name in ("certs", "data/ours", "data/theirs"):
+        (home / name).mkdir(parents=True)
+    for file, name in zip(authority.issue(STORE), ("public.crt", "private.key")):
+        shutil.copyfile(file, home / "certs" / name)
+    env = {"HOME": home, "MINIO_ROOT_USER": KEY_ID, "MINIO_ROOT_PASSWORD": KEY, "MINIO_BROWSER": "off",
+           "MINIO_UPDATE": "off", "MINIO_CI_CD": "on", "AWS_EC2_METADATA_DISABLED": "true"}
+    command = [need("minio"), "server", "--address", f"{address}:443", "--certs-dir", home / "certs", home / "data"]
+    ready = ["curl", "-fs", "--cacert", authority.file, "--resolve", f"{STORE}:443:{address}",
+             f"https://{STORE}/minio/health/cluster"]
+    with (home / "log").open("w") as log, subprocess.Popen(command, env=env, stdout=log, stderr=log) as process:
+        try:
+            wait_for(lambda: subprocess.run(ready).returncode == 0, (home / "log").read_text)
+            yield address, home / "data"
+        finally:
+            process.kill()
+    shutil.rmtree(home)
+
+
+@pytest.fixture(name="buckets")
+def buckets_fixture(minio_server, resolver, sallyport, keys):
+    resolver.addresses[STORE] = [minio_server[0]]
+    sallyport.policy(POLICY % ("", f"service: s3, host: {STORE}, actions: [read, write]"))
+    return minio_server[1]
+
+
+@pytest.fixture(name="aws")
+def aws_fixture(sallyport, folder):
+    """aws(script) runs shell text in a sandbox, where `aws` is the CLI and names the store."""
+    tools = folder / "awscli"  # The user may have no way to where it is installed.
+    tools.mkdir()
+    isolation.mount(Path(need("aws")).parents[1], tools, flags=isolation.MS_BIND)
+    settings = ["AWS_EC2_METADATA_DISABLED=true", f"AWS_ENDPOINT_URL=https://{STORE}", "AWS_DEFAULT_REGION=us-east-1"]
+    flags = ["--ro", tools, *(word for each in settings for word in ("--env", each))]
+    prelude = f'set -e; aws() {{ {tools}/bin/python {tools}/bin/aws "$@"; }}\n'
+    yield lambda script, status=0: sallyport.run(["sh", "-c", prelude + script], flags, status=status,
+                                                 timeout=4 * PATIENCE)
+    isolation.unmount(tools)
+
+
+def test_the_cli_uploads_lists_downloads_and_presigns(aws, buckets, sallyport):
+    size, name = 100 << 20, "a b/ü+=&(1).bin"
+    sallyport.write("big", b"".join(pattern(size)))
+    out = aws(f"""
+        aws s3 cp --quiet big 's3://ours/{name}'
+        aws s3api list-objects-v2 --bucket ours --prefix 'a b/' --query 'Contents[].[Key,Size,ETag]' --output text
+        aws s3 cp --quiet 's3://ours/{name}' back
+        curl -fsS "$(aws s3 presign 's3://ours/{name}')" | sha256sum
+        env""").stdout
+    listed, presigned = out.splitlines()[:2]
+    assert listed.startswith(f"{name}\t{size}\t") and listed.endswith('-13"'), "it goes up in 13 parts"
+    assert sha256((sallyport.work / "back").read_bytes()) == presigned.split()[0] == sha256_of(pattern(size))
+    assert "AWS_SECRET_ACCESS_KEY=" in out and KEY not in out and KEY_ID not in out
+    assert files_holding(sallyport.state, KEY) == []
+
+
+@pytest.mark.parametrize("change, bucket, reason", [
+    ("", "theirs", "account_not_allowed"),
+    (f"AWS_ACCESS_KEY_ID={KEY_ID} AWS_SECRET_ACCESS_KEY={KEY}", "ours", "foreign_credential"),
+    ("AWS_SECRET_ACCESS_KEY=guess", "ours", "foreign_credential"),
+], ids=["another-bucket", "another-key", "wrong-secret-key"])
+def test_the_cli_is_refused(aws, buckets, sallyport, change, bucket, reason):
+    sallyport.write("small", "text")
+    assert aws(f"{change}\naws s3 cp small s3://{bucket}/refused", status=1).stderr
+    sallyport.wait_events({"action_id": 2, "status_detail": reason})
+    assert not (buckets / bucket / "refused").exists()
+
+
+@pytest.mark.parametrize("mode", ["digest", "UNSIGNED-PAYLOAD", "STREAMING-AWS4-HMAC-SHA256-PAYLOAD",
+                                  "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER"])
+def test_each_payload_mode_is_stored_whole_and_a_changed_one_is_not(buckets, sallyport, mode):
+    gateway = sallyport.serve()
+    session, data = gateway.session(), b"".join(pattern(300_000))
+    signer, payload = signer_of(session), sha256(data) if mode == "digest" else mode
+    stored = wire.tunnel(gateway, session, STORE).send(signer.put(f"/ours/{mode}", data, payload)).reply()
+    assert (stored.status, stored.headers["ETag"]) == (200, f'"{hashlib.md5(data).hexdigest()}"'), stored.body
+    if mode != "UNSIGNED-PAYLOAD":
+        changed = signer.put("/ours/changed", data, payload).replace(data[-20:], bytes(20))
+        assert wire.tunnel(gateway, session, STORE).send(changed).reply().status == (400 if mode == "digest" else 403)
+        assert not (buckets / "ours/changed").exists()
+
+
+@pytest.fixture(name="api")
+def api_fixture(sallyport, keys, origin):
+    """A gateway whose temporary keys are for the recording origin, and a session of it."""
+    extra = ', session_token: "store://token", expected_bucket_owner: "012345678901"'
+    sallyport.policy(POLICY % (extra, 'host: api.example.com, paths: "/{account}/**"'))
+    gateway = sallyport.serve()
+    return gateway, gateway.session()
+
+
+def test_a_body_is_hashed_and_the_token_and_owner_are_signed_and_not_reflected(api, origin):
+    body, signer = b'{"a": 1}', signer_of(api[1], service="bedrock")
+    own = {"x-amz-expected-bucket-owner": "9" * 12, "x-amz-security-token": "own", "x-amz-copy-source": "ours/a"}
+    fields = signer.head("POST", "/ours/echo", sha256(body), own, "api.example.com")
+    request = wire.request("/ours/echo", {**fields, "Content-Length": len(body)}, "POST")
+    reply = wire.tunnel(*api).send(request + body).reply()
+    [seen] = origin.requests
+    added = {"x-amz-expected-bucket-owner": "012345678901", "x-amz-source-expected-bucket-owner": "012345678901",
+             "x-amz-security-token": SESSION_TOKEN, "x-amz-copy-source": "ours/a"}
+    real = Signer(KEY_ID, KEY, "bedrock")
+    real.time = seen.headers["x-amz-date"]
+    expected = real.head("POST", "/ours/echo", sha256(body), added, "api.example.com")
+    assert {name: seen.headers.get_all(name) for name in expected} == {name: [expected[name]] for name in expected}
+    assert seen.body == body and json.loads(reply.body)["sha256"] == sha256(body)
+    assert SESSION_TOKEN not in reply.body and real.last not in reply.body
+    assert_refused(wire.tunnel(*api).send(request + b'{"a": 2}').reply(), 403, "foreign_credential")
+    assert len(origin.requests) == 1
+
+
+def test_the_keys_are_worthless_any_other_way(api, origin, origins):
+    def get(signer, host="api.example.com"):
+        return wire.tunnel(*api, host).get("/ours/x", signer.head("GET", "/ours/x", sha256(b""), {}, host), host=host)
+    gateway, session = api
+    other = origins("docs.example.com")
+    as_bearer = {"Authorization": "Bearer " + session["tokens"]["aws"]}
+    assert_refused(wire.tunnel(*api).get("/ours/x", as_bearer), 400, "malformed_request")
+    assert_refused(get(signer_of(session, age=3600)), 400, "malformed_request")
+    assert_refused(get(signer_of(gateway.session())), 403, "foreign_credential")
+    assert_refused(get(signer_of(session), "docs.example.com"), 403, "token_misuse")
+    assert (origin.connections, other.connections) == (0, 0)
+    assert get(signer_of(session)).status == 200
