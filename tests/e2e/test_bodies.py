@@ -68,7 +68,8 @@ def test_what_was_judged_is_what_is_sent(connect, origin):
 
 
 def test_expect_is_answered_before_the_origin_is_known(connect, origin, resolver):
-    link = connect().send(wire.request("/chat", {**JSON, "Content-Length": len(GOOD), "Expect": "100-continue"}, "POST"))
+    fields = {**JSON, "Content-Length": len(GOOD), "Expect": "100-continue"}
+    link = connect().send(wire.request("/chat", fields, "POST"))
     assert link.reader.readline() + link.reader.readline() == b"HTTP/1.1 100 Continue\r\n\r\n"
     assert_nothing_left(resolver, origin)
     assert link.send(GOOD).reply().status == 200
