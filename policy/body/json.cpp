@@ -193,7 +193,7 @@ class Finder {
     skip_separators();
     const char* end = document_.data() + ++at_;
     for (std::size_t i = levels_.back().first_found; i < levels_.back().end_found; ++i) {
-      found[i].raw = {found[i].raw.data(), end};
+      found[i].raw = {found[i].raw.begin(), end};
     }
     levels_.pop_back();
     return true;
@@ -218,7 +218,8 @@ Result<JsonPointer> JsonPointer::parse(std::string_view text) {
       pointer.segments.emplace_back();
     } else if (text[i] != '~') {
       pointer.segments.back() += text[i];
-    } else if (++i < text.size() && (text[i] == '0' || text[i] == '1')) {
+    } else if (text.substr(i, 2) == "~0" || text.substr(i, 2) == "~1") {
+      ++i;
       pointer.segments.back() += text[i] == '0' ? '~' : '/';
     } else {
       return Error{"in a JSON pointer, ~ is written ~0 and / is written ~1"};

@@ -181,8 +181,9 @@ TEST(Git, ReadsTheCommandsOfACertificate) {
   const std::string first = packet(update("refs/heads/a\n")), hidden = packet(update("refs/heads/main\n"));
   const std::string signature = packet("-----BEGIN PGP SIGNATURE-----\n"), end = packet("push-cert-end\n");
   EXPECT_EQ(pushed(opening + first + signature + packet("\n") + end + "0000"), "+refs/heads/a ");
-  for (const std::string& rest : {signature + hidden + signature + end, signature + end + hidden, signature, end,
-                                  packet(update("refs/heads/a\n") + update("refs/heads/main\n")) + signature + end}) {
+  for (const std::string& rest :
+       {concat(signature, hidden, signature, end), concat(signature, end, hidden), signature, end,
+        concat(packet(update("refs/heads/a\n") + update("refs/heads/main\n")), signature, end)}) {
     EXPECT_THAT(pushed(concat(opening, first, rest, "0000")), StartsWith("! ")) << rest;
   }
 }
@@ -339,7 +340,8 @@ TEST(Form, ReadsMultipartOnlyWhereAllOriginsAgree) {
         "filename=\"; name=token\"; name=a\r\n\r\n", "name=a"}) {
     EXPECT_THAT(form(type, part(rest) + "--XX--"), StartsWith("! ")) << rest;
   }
-  for (const std::string& text : {good, good + "--XX", "preamble\r\n" + good + "--XX--", good + "--XX--\r\n" + good}) {
+  for (const std::string& text :
+       {good, good + "--XX", concat("preamble\r\n", good, "--XX--"), concat(good, "--XX--\r\n", good)}) {
     EXPECT_THAT(form(type, text), StartsWith("! ")) << text;
   }
 }
