@@ -138,6 +138,7 @@ class Evaluation {
     } else {
       try_allow_rules();
       if (waiting_.empty() || !settle_waiting(decision)) conclude(decision);
+      if (decision.observed) describe_observed(decision);
     }
     decision.rule = best_.rule;
     if (best_.rule != nullptr) decision.rule_id = best_.rule->id;
@@ -331,6 +332,22 @@ class Evaluation {
       decision.observed = opens_addresses(best_.rule);
       if (!decision.observed) decision.reason = Reason::address_not_allowed;
     }
+  }
+
+  // No rule has looked at what the request carries, and whoever writes rules from its event must know.
+  void describe_observed(Decision& decision) const {
+    for (const Carried& carried : carried_) {
+      if (decision.foreign.empty()) decision.foreign = carried.foreign;
+      if (carried.misused) decision.reason = Reason::token_misuse;
+      if (decision.credential == nullptr) decision.credential = credential_at(carried.credential);
+    }
+    const auto& segments = view_.paths().front().segments;
+    if (!iequals(request_.method, "POST") || segments.empty() || segments.back() != "git-receive-pack") return;
+    Doubts doubts;
+    view_.body().push(doubts);
+    if (!doubts.waits()) return;
+    decision.need = {doubts.wants, request_.most_read, {}};
+    decision.observed = false;
   }
 
   void name_credentials(Decision& decision) const {

@@ -7,6 +7,7 @@
 #include "policy/credential_defaults.hpp"
 #include "policy/document.hpp"
 #include "policy/file_path.hpp"
+#include "policy/observing.hpp"
 #include "policy/secret_ref.hpp"
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/file.hpp"
@@ -131,6 +132,10 @@ class Loader {
     }
   }
 
+  void observe() {
+    if (!std::exchange(document_->observes, true)) record("mode", "observe");
+  }
+
   std::unique_ptr<const Document> finish() && {
     document_->hash = hex_encode(view_of(sha256(digests_)));
     document_->uses_tenant = expander_.used_tenant();
@@ -231,24 +236,40 @@ class Loader {
   std::string digests_;
 };
 
-}  // namespace
+enum class Mode : std::uint8_t { as_written, observe };
 
-Result<std::shared_ptr<const Policy>> Policy::load(const std::string& path, const LoadOptions& options) {
-  if (path.empty()) return parse("", path, options);
-  const auto text = read_file(path, yaml::largest_file);
-  if (!text) return text.error();
-  return parse(*text, path, options);
-}
-
-Result<std::shared_ptr<const Policy>> Policy::parse(std::string_view text, const std::string& path,
-                                                    const LoadOptions& options) {
+Result<std::shared_ptr<const Policy>> load_text(std::string_view text, const std::string& path,
+                                                const LoadOptions& options, Mode mode) {
   return yaml::checked([&] {
     Loader loader;
     loader.add_policy(text, path, options);
     for (const std::string& file : options.baseline_files) loader.add_baseline(file);
     loader.add_extra_rules();
+    if (mode == Mode::observe) loader.observe();
     return std::make_shared<const Policy>(std::move(loader).finish());
   });
+}
+
+Result<std::shared_ptr<const Policy>> load_file(const std::string& path, const LoadOptions& options, Mode mode) {
+  if (path.empty()) return load_text("", path, options, mode);
+  const auto text = read_file(path, yaml::largest_file);
+  if (!text) return text.error();
+  return load_text(*text, path, options, mode);
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const Policy>> Policy::load(const std::string& path, const LoadOptions& options) {
+  return load_file(path, options, Mode::as_written);
+}
+
+Result<std::shared_ptr<const Policy>> load_observing(const std::string& path, const LoadOptions& options) {
+  return load_file(path, options, Mode::observe);
+}
+
+Result<std::shared_ptr<const Policy>> Policy::parse(std::string_view text, const std::string& path,
+                                                    const LoadOptions& options) {
+  return load_text(text, path, options, Mode::as_written);
 }
 
 Result<ServiceTrial> try_service(const std::shared_ptr<const Service>& service) {

@@ -153,6 +153,8 @@ void add_session(Fields& out, const SessionFacts& session) {
 }  // namespace
 
 Severity severity_of(const Event& event) {
+  // Whichever test the request failed first, someone else's credential has left with it.
+  if (event.action == Action::observed && !event.foreign_fingerprint.empty()) return Severity::high;
   if (event.reason == Reason::token_misuse || event.reason == Reason::foreign_credential ||
       event.reason == Reason::secret_redacted) {
     return Severity::high;
