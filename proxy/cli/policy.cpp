@@ -8,7 +8,10 @@ namespace {
 
 void declare(Command& root) {
   Command group =
-      root.group("policy", "Check, test and question policies, offline", "sallyport policy test policy.yaml");
+      root.group("policy", "Write, test and question policies, offline", "sallyport policy test policy.yaml");
+  declare_policy_init(group);
+  declare_policy_learn(group);
+  declare_policy_replay(group);
   declare_policy_check(group);
   declare_policy_test(group);
   declare_policy_explain(group);

@@ -10,6 +10,9 @@
 
 namespace sallyport::cli {
 
+void declare_policy_init(Command& group);
+void declare_policy_learn(Command& group);
+void declare_policy_replay(Command& group);
 void declare_policy_check(Command& group);
 void declare_policy_test(Command& group);
 void declare_policy_explain(Command& group);

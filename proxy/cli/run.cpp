@@ -20,6 +20,7 @@ namespace {
 struct Options {
   std::string policy, home, user;
   std::vector<std::string> allow, credentials, params, read_only, writable, hidden, env, command;
+  bool observe = false;
 };
 
 class Run {
@@ -44,7 +45,8 @@ class Run {
     if (!config) return config.error();
     config_ = std::move(*config);
     if (config_.file.empty()) config_.workers = 1;
-    auto flagged = load_with_flags(options_.policy, config_.baseline, options_.allow, options_.credentials);
+    auto flagged =
+        load_with_flags(options_.policy, config_.baseline, options_.allow, options_.credentials, options_.observe);
     if (!flagged) return flagged.error();
     flagged_ = std::move(*flagged);
     auto params = parse_pairs(options_.params);
@@ -154,6 +156,7 @@ void declare(Command& root) {
       .option("--allow", options->allow, "Allow a HOST as in a rule, a SERVICE, or SERVICE=HOST")
       .option("--credential", options->credentials,
               "SERVICE=SECRET: allow the service, with a secret such as env://NAME")
+      .flag("--observe", options->observe, "Let through and record what no rule allows, for `policy learn`")
       .option("--param", options->params, "NAME=VALUE for a parameter of the policy")
       .option("--ro", options->read_only, "Share a path, read-only")
       .option("--rw", options->writable, "Share a path, writable")

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "policy/document.hpp"
+#include "policy/observing.hpp"
 #include "proxy/cli/pairs.hpp"
 #include "proxy/sandbox/ask.hpp"
 #include "proxy/sandbox/identity.hpp"
@@ -107,17 +108,22 @@ Urls conda_servers(Environment& environment) {
   return urls;
 }
 
+Urls servers_of(const std::string& service, Environment& environment) {
+  Urls urls;
+  if (service == "npm") urls = npm_registries(environment);
+  if (service == "apt") urls = apt_archives();
+  if (service == "conda") urls = conda_servers(environment);
+  urls.erase("");
+  return urls;
+}
+
 Status add_allowed(const std::string& word, std::vector<std::string>& words, Environment& environment) {
   const auto service = policy::built_in_service(word);
   if (!service || !service->needs_host()) {
     words.push_back(word);
     return Done{};
   }
-  Urls urls;
-  if (word == "npm") urls = npm_registries(environment);
-  if (word == "apt") urls = apt_archives();
-  if (word == "conda") urls = conda_servers(environment);
-  urls.erase("");
+  const Urls urls = servers_of(word, environment);
   if (urls.empty()) {
     return Error{concat("--allow: '", word, "' has no built-in host, and no client here names one; write --allow ",
                         word, "=HOST")};
@@ -147,8 +153,14 @@ Status add_implied(const std::string& file, const policy::Params& secrets, std::
 
 }  // namespace
 
+std::set<std::string> servers_of_client(const std::string& service) {
+  Environment unused;
+  return servers_of(service, unused);
+}
+
 Result<FlaggedPolicy> load_with_flags(const std::string& file, const std::vector<std::string>& baseline,
-                                      std::vector<std::string> allow, const std::vector<std::string>& credentials) {
+                                      std::vector<std::string> allow, const std::vector<std::string>& credentials,
+                                      bool observe) {
   auto secrets = parse_pairs(credentials);
   // The word is not repeated, since it may be a secret.
   if (!secrets)
@@ -159,7 +171,7 @@ Result<FlaggedPolicy> load_with_flags(const std::string& file, const std::vector
   for (const std::string& word : allow) {
     if (const Status added = add_allowed(word, options.extra_hosts, flagged.environment); !added) return added.error();
   }
-  auto policy = policy::Policy::load(file, options);
+  auto policy = observe ? policy::load_observing(file, options) : policy::Policy::load(file, options);
   if (!policy) return policy.error();
   flagged.policy = *std::move(policy);
   flagged.service_files = flagged.policy->document().service_files;

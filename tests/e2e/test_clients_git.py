@@ -1,17 +1,13 @@
 """git against git-http-backend, holding only the token."""
 import random
-import subprocess
-from email.parser import BytesHeaderParser
-from urllib.parse import urlsplit
 
 import pytest
 
-from support.isolation import BASE_ENVIRONMENT
 from support.programs import logins, policy_with_token
+from support.repositories import AUTHOR, GitHost
 from support.scenario import SECRET, basic
 
 LOGIN = basic(f"x-access-token:{SECRET}")
-AUTHOR = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
 RULES = """
 allow:
   - {host: git.example.com, paths: "/{account}/**", accounts: [acme], credential: api}
@@ -20,41 +16,10 @@ deny:
 """
 
 
-class GitHost:
-    """Serves repositories that each hold a README, to a client with the real secret."""
-
-    def __init__(self, origin, folder):
-        self.origin, self.folder = origin, folder
-        (folder / "seed").mkdir(parents=True)
-        (folder / "seed/README").write_text("hello\n")
-        for command in ("init -b main", "add .", "commit -m first"):
-            self.git("seed", *AUTHOR, *command.split())
-        for name in ("acme/app.git", "acme/frozen.git", "other/app.git"):
-            self.git(".", "clone", "--bare", "seed", name)
-            for service in ("info/refs", "git-upload-pack", "git-receive-pack"):
-                origin.route(f"/{name}/{service}", self.serve)
-
-    def git(self, where, *arguments, **options):
-        return subprocess.run(["git", *arguments], cwd=self.folder / where, check=True, capture_output=True,
-                              **options).stdout
-
-    def serve(self, exchange):
-        seen = exchange.seen
-        if seen.headers["Authorization"] != LOGIN:
-            return exchange.reply(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
-        fields = {"CONTENT_TYPE": "Content-Type", "HTTP_CONTENT_ENCODING": "Content-Encoding",
-                  "GIT_PROTOCOL": "Git-Protocol"}
-        head, _, body = self.git(".", "http-backend", input=seen.body, env={
-            **BASE_ENVIRONMENT, **{name: seen.headers.get(fields[name], "") for name in fields},
-            "GIT_PROJECT_ROOT": self.folder, "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "git", "PATH_INFO": seen.path,
-            "REQUEST_METHOD": seen.method, "QUERY_STRING": urlsplit(seen.target).query}).partition(b"\r\n\r\n")
-        exchange.stream(filter(None, [body]), headers=BytesHeaderParser().parsebytes(head))
-
-
 @pytest.fixture
 def host(sallyport, origins, folder):
     policy_with_token(sallyport, RULES)
-    return GitHost(origins("git.example.com"), folder / "repositories")
+    return GitHost(origins("git.example.com"), folder / "repositories", LOGIN)
 
 
 def git(client, command, **options):
