@@ -138,7 +138,6 @@ class Learner {
   }
 
   void choose() {
-    const GitQueries git(history_);
     Words contacted, read, leaking;
     for (const auto& [request, sightings] : history_) {
       if (request.kind != Recorded::Kind::name) contacted.insert(request.host);
@@ -158,7 +157,7 @@ class Learner {
       } else if (request.kind == Recorded::Kind::stream && read.contains(endpoint_of(request))) {
         leave_out(request, "a raw stream would lift every check on the requests to this host and port");
       } else {
-        samples_.push_back({&request, git.of(request).front()});
+        samples_.push_back({&request, git_.of(request).front()});
       }
     }
   }
@@ -218,7 +217,7 @@ class Learner {
       if (answer.reason == Reason::host_not_allowed) break;
       const bool is_route = answer.reason == Reason::none || answer.reason == Reason::condition_not_met;
       if (is_route && request.outcome == Recorded::Outcome::allowed && request.service == service.name &&
-          request.action == action.name) {
+          request.action == action.name && (answer.account.empty() || answer.account == request.account)) {
         return {action.name, request.account.empty() ? answer.account : request.account};
       }
       const bool is_default = std::ranges::count(service.default_actions, action.name) > 0;
@@ -243,10 +242,35 @@ class Learner {
       if (policy && request.scheme == Scheme::https && (*Binding::bind(policy, {}, ""))->reach(authority).https) {
         entry->second.emplace_back(service, "");
       } else if (name == request.service) {
-        entry->second.emplace_back(service, host_of(request));
+        entry->second.emplace_back(service, mirror_of(*service, request));
       }
     }
     return entry->second;
+  }
+
+  // Events do not hold the path in a mirror's `host`. This is the longest one under which its requests mean what they
+  // did.
+  std::string mirror_of(const Service& service, const Recorded& first) {
+    std::vector<Sample> requests;
+    std::string_view base = first.path;
+    for (const auto& [request, sightings] : history_) {
+      if (request.outcome != Recorded::Outcome::allowed || request.service != service.name ||
+          endpoint_of(request) != endpoint_of(first)) {
+        continue;
+      }
+      requests.push_back({&request, git_.of(request).front()});
+      base = base.substr(0, std::ranges::mismatch(base, request.path).in1 - base.begin());
+    }
+    while (base.find('/') != std::string_view::npos && !requests.empty()) {
+      base = base.substr(0, base.rfind('/'));
+      std::string host = concat(host_of(first), base);
+      const auto means_the_same = [&](const Sample& sample) {
+        const Fit found = fit(service, {service.name, host}, sample);
+        return found.action == sample.request->action && found.account == sample.request->account;
+      };
+      if (is_inert(base) && std::ranges::all_of(requests, means_the_same)) return host;
+    }
+    return host_of(first);
   }
 
   static std::string host_of(const Recorded& request) {
@@ -406,6 +430,7 @@ class Learner {
 
   const History& history_;
   const LearnOptions& options_;
+  GitQueries git_{history_};
   Loaded baseline_;
   std::vector<Sample> samples_;
   std::map<std::string, Loaded> probes_;

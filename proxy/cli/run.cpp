@@ -36,6 +36,8 @@ class Run {
     // Ending the gateway brings the last events.
     runtime_.reset();
     std::cerr << report_.text(*binding_, environment_["LOCALDOMAIN"], session_);
+    if (options_.observe)
+      std::cerr << "sallyport: for a policy, run: sallyport policy learn --session " << session_ << '\n';
     return ending;
   }
 

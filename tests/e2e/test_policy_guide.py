@@ -43,7 +43,7 @@ def test_the_guide(sallyport, public, folder):
     sallyport.env["PATH"] = f"{sallyport.program.parent}:/usr/bin:/bin"
     _, observed, _, reviewed, enforced, refused = (sallyport.execute(["sh", "-ec", block]) for block in blocks("sh"))
 
-    assert "ONLY OBSERVES" in observed.stderr
+    assert "ONLY OBSERVES" in observed.stderr and "policy learn --session" in observed.stderr
     assert "would refuse GET https://pypi.org/simple/requests/" in observed.stderr
     assert blocks("yaml")[0] in (sallyport.work / "policy.yaml").read_text()
     assert re.search(r"[1-9]\d* passed, 0 failed\n[1-9]\d* unchanged, 0 newly refused", reviewed.stdout)

@@ -80,6 +80,22 @@ TEST(Learn, ServicesKeepEachAccountToItsOwnActionsAndRefs) {
   EXPECT_THAT(text, HasSubstr("which events do not hold\n#   POST https://api.github.com/graphql\n"));
 }
 
+TEST(Learn, AMirrorKeepsItsPath) {
+  const auto by = [](const char* service, const char* account) {
+    return Recorded{.outcome = Outcome::allowed, .account = account, .service = service, .action = "read"};
+  };
+  const std::string text = learned({seen("GET m.example/repo/npm/left-pad", by("npm", "left-pad")),
+                                    seen("GET m.example/repo/npm/left-pad/-/left-pad-1.tgz", by("npm", "left-pad")),
+                                    seen("GET m.example/debian/dists/stable/InRelease", by("apt", "")),
+                                    seen("GET m.example/debian/pool/a.deb", by("apt", ""))});
+  expect_sound(text);
+  EXPECT_THAT(text, Not(HasSubstr("Not learned")));
+  EXPECT_EQ(reason(text, "GET", "https://m.example/repo/npm/left-pad/-/left-pad-2.tgz"), "");
+  EXPECT_EQ(reason(text, "GET", "https://m.example/repo/npm/other"), "account_not_allowed");
+  EXPECT_EQ(reason(text, "GET", "https://m.example/debian/pool/b.deb"), "");
+  EXPECT_EQ(reason(text, "GET", "https://m.example/other/pool/b.deb"), "path_not_allowed");
+}
+
 TEST(Learn, LeavesOutWhatIsUnsafeAndSaysWhy) {
   const std::vector<std::pair<Recorded, std::string>> cases = {
       {seen("GET a.example/x", {.high_severity = true}), "a high-severity event"},
