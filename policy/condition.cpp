@@ -1,5 +1,6 @@
 #include "policy/condition.hpp"
 
+#include "policy/body/form.hpp"
 #include "policy/body_view.hpp"
 #include "policy/params.hpp"
 
@@ -65,6 +66,25 @@ Result<std::string> parse_method(std::string_view text) {
   return method;
 }
 
+// Nothing while the body is not at hand, or if it cannot be read.
+std::optional<std::string_view> find_in_form(const Signs& signs, const RequestView& view, Doubts& doubts) {
+  const std::string_view* text = view.body().bytes(doubts);
+  if (text == nullptr) return std::nullopt;
+  const auto form = body::read_form(view.request().fields, *text);
+  if (!form) {
+    doubts.unreadable = view.keep(form.error().message);
+    return std::nullopt;
+  }
+  for (const body::FormField& field : *form) {
+    for (const Signs::InHead& sign : signs.form) {
+      if (sign.name.matches(field.name, Case::any) && (field.is_file || counts(sign.test, field.value))) {
+        return view.keep(field.name.substr(0, longest_place_shown));
+      }
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 bool holds(std::span<const Condition> conditions, Effect effect, const RequestView& view) {
@@ -97,6 +117,10 @@ bool holds(const JsonConditions& conditions, Effect effect, const RequestView& v
 std::optional<std::string_view> find_sign(const Signs& signs, const RequestView& view, Doubts& doubts) {
   for (const Signs::InHead& sign : signs.head) {
     if (const auto name = find_in_head(sign, view); !name.empty()) return name.substr(0, longest_place_shown);
+  }
+  if (!signs.form.empty() && body::is_form(view.request().fields)) {
+    const auto name = find_in_form(signs, view, doubts);
+    if (!name || !name->empty()) return name;
   }
   if (signs.pointers.empty()) return "";
   const auto* values = view.body().json(signs.pointers, doubts);

@@ -36,11 +36,11 @@ struct Signs {
     Test test;
   };
 
-  std::vector<InHead> head;
+  std::vector<InHead> head, form;
   std::vector<body::JsonPointer> pointers;
   std::vector<Test> json;  // One for each pointer.
 
-  bool empty() const { return head.empty() && json.empty(); }
+  bool empty() const { return head.empty() && form.empty() && json.empty(); }
 };
 
 // How one occurrence of a place was found.

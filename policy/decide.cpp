@@ -197,6 +197,9 @@ class Evaluation {
       handing_ = outcome;
     }
     outcome.progress = spend(rule, match.route != nullptr && match.route->optional_token);
+    if (match.route != nullptr && match.route->presigned && rule.foreign != Foreign::pass) {
+      outcome.progress = Progress::foreign;
+    }
     if (!state_.counts_as_host(site, rule)) counts_as_host_ = false;
     // Nothing is held, or asked of the origin, for a request that its credentials already refuse.
     const bool token_may_follow = outcome.progress == Progress::no_token && carried_doubts_.any();

@@ -33,7 +33,7 @@ class Reader {
   Route read(const Node& node) {
     node.expect_keys({"hosts", "methods", "paths", "except", "query", "json", "graphql", "only_query", "with",
                       "without", "other_accounts", "account_suffix", "no_account", "optional_token", "max_url",
-                      "hands_out"});
+                      "hands_out", "presigned"});
     Route route;
     route.hosts = &group(node.find("hosts"));
     route.methods = read_methods(&node.get("methods"), expander_);
@@ -61,6 +61,7 @@ class Reader {
     if (const Node* places = node.find("hands_out")) route.hands_out = read_hand_outs(*places);
     route.no_account = node.flag("no_account");
     route.optional_token = node.flag("optional_token");
+    route.presigned = node.flag("presigned");
     return route;
   }
 
@@ -101,8 +102,10 @@ class Reader {
         } else if ((kind == "header" || kind == "query") && !name.empty()) {
           signs.head.push_back(
               {kind == "header" ? Place::Kind::header : Place::Kind::query, key->at.require(Glob::parse(name)), test});
+        } else if (kind == "form" && !name.empty()) {
+          signs.form.push_back({Place::Kind::form, key->at.require(Glob::parse(name)), test});
         } else {
-          key->fail("expected header:NAME, query:NAME or json:/POINTER");
+          key->fail("expected header:NAME, query:NAME, form:NAME or json:/POINTER");
         }
       }
     }

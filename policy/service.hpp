@@ -65,6 +65,7 @@ struct Route {
   std::string account_suffix;
   std::optional<std::uint64_t> max_url;
   bool no_account = false, optional_token = false;
+  bool presigned = false;  // Its body holds a signature, which is never the session's.
 };
 
 struct Action {

@@ -2,8 +2,8 @@ version: 1
 summary: Amazon S3, and with `host` any store that speaks its API
 gets_out: >-
   A bucket's name does not say who owns it: list names in full, since anyone can register one that fits a pattern.
-  What is written is seen by all who can read the bucket. Form uploads, access points and directory buckets are in no
-  action.
+  What is written is seen by all who can read the bucket. A form upload carries a signature that is not the session's,
+  so it needs `foreign_credentials: pass`, and its signer's logs see it. Access points and directory buckets are in no action.
 lists:
   region:
     [us-east-1, us-east-2, us-west-1, us-west-2, us-gov-east-1, us-gov-west-1, ca-central-1, ca-west-1, mx-central-1,
@@ -36,7 +36,7 @@ actions:
              X-Amz-*, AWSAccessKeyId, Expires, Signature]
       - {hosts: bucket, paths: /**, <<: *read}
   write:
-    summary: put, copy and delete objects, also in parts; no ACL, policy or other setting
+    summary: put, copy and delete objects, also in parts or by form; no ACL, policy or other setting
     routes:
       - hosts: path
         paths: "/{account}/*/**"
@@ -62,6 +62,19 @@ actions:
       - {hosts: bucket, paths: /*/**, <<: *parts}
       - {hosts: path, paths: "/{account}", <<: &bulk {methods: POST, query: {delete: ""}, only_query: [delete, x-id], without: *form}}
       - {hosts: bucket, paths: /, <<: *bulk}
+      - hosts: path
+        paths: "/{account}"
+        <<: &by_form
+          methods: POST
+          only_query: []
+          with: *form
+          presigned: true
+          optional_token: true
+          without:
+            <<: *sharing
+            form:{acl,x-amz-acl}: {not: [private, bucket-owner-full-control]}
+            form:{x-amz-grant-*,x-amz-website-redirect-location}: "**"
+      - {hosts: bucket, paths: /, <<: *by_form}
 tests:
   - allow: {service: s3, actions: [read, write], accounts: ours}
     tests:
@@ -89,8 +102,20 @@ tests:
       - {deny: PUT https://ours.s3.amazonaws.com/key, headers: {x-amz-acl: public-read}}
       - {deny: PUT https://ours.s3.amazonaws.com/key, headers: {x-amz-grant-read: id=1}}
       - {deny: "PUT https://ours.s3.amazonaws.com/key?X-Amz-Signature=other", reason: foreign_credential}
-      - {deny: POST https://ours.s3.amazonaws.com/, headers: &upload {Content-Type: multipart/form-data; boundary=x}}
+      - deny: POST https://ours.s3.amazonaws.com/
+        headers: &upload {Content-Type: multipart/form-data; boundary=x}
+        body: &private "--x\r\nContent-Disposition: form-data; name=acl\r\n\r\nprivate\r\n--x--\r\n"
+        reason: foreign_credential
       - {deny: "POST https://ours.s3.amazonaws.com/?delete", headers: *upload}
+  - allow: {service: s3, actions: write, accounts: ours, foreign_credentials: pass}
+    tests:
+      - {allow: POST https://ours.s3.amazonaws.com/, headers: *upload, body: *private, action: write}
+      - {allow: POST https://s3.amazonaws.com/ours, headers: *upload, body: *private}
+      - {deny: POST https://s3.amazonaws.com/theirs, headers: *upload, body: *private, reason: account_not_allowed}
+      - {deny: POST https://ours.s3.amazonaws.com/, headers: *upload, body: not a form}
+      - deny: POST https://ours.s3.amazonaws.com/
+        headers: *upload
+        body: "--x\r\nContent-Disposition: form-data; name=ACL\r\n\r\npublic-read\r\n--x--\r\n"
   - allow: {service: s3, host: ["store.corp.example:9000", "{account}.store.corp.example:9000"], accounts: ours}
     tests:
       - {allow: GET https://store.corp.example:9000/ours/key}
