@@ -15,7 +15,9 @@ void declare(Command& root) {
   declare_policy_check(group);
   declare_policy_test(group);
   declare_policy_explain(group);
+  declare_policy_diff(group);
   declare_policy_services(group);
+  declare_policy_schema(group);
 }
 
 const Registration registration(50, declare);

@@ -17,6 +17,8 @@ void declare_policy_check(Command& group);
 void declare_policy_test(Command& group);
 void declare_policy_explain(Command& group);
 void declare_policy_services(Command& group);
+void declare_policy_diff(Command& group);
+void declare_policy_schema(Command& group);
 
 // With the configuration's baseline, as the gateway loads it.
 Result<std::shared_ptr<const policy::Policy>> load_with_baseline(const std::string& file,

@@ -4,6 +4,7 @@
 #include <boost/json/serialize.hpp>
 #include <iostream>
 
+#include "policy/workbench/nearest.hpp"
 #include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/cli/pairs.hpp"
@@ -13,6 +14,8 @@ namespace sallyport::cli {
 namespace {
 
 namespace json = boost::json;
+using policy::review::Nearest;
+using policy::review::NearRule;
 
 constexpr std::size_t largest_body = std::size_t{256} << 20;
 
@@ -60,11 +63,18 @@ bool goes_through(const policy::Verdict& verdict) {
   return verdict.reason == Reason::none || verdict.observed;
 }
 
-void print_json(const policy::Verdict& verdict) {
+void print_json(const policy::Verdict& verdict, const Nearest& nearest) {
   const auto or_null = [](std::string_view text) {
     return text.empty() ? json::value() : json::value(printable(text));
   };
-  json::array removed, refs;
+  const auto list = [](const std::vector<std::string>& texts) { return json::array(texts.begin(), texts.end()); };
+  json::array removed, refs, rules;
+  for (const NearRule& rule : nearest.rules) {
+    rules.push_back(json::object{{"rule", rule.id},
+                                 {"position", rule.position},
+                                 {"reason", or_null(name_of(rule.reason))},
+                                 {"edits", list(rule.edits)}});
+  }
   for (const std::string& ref : verdict.refs) refs.push_back(or_null(ref));
   for (const std::string& place : verdict.removed) removed.push_back(or_null(place));
   std::cout << json::serialize(json::object{{"decision", goes_through(verdict) ? "allow" : "deny"},
@@ -80,11 +90,13 @@ void print_json(const policy::Verdict& verdict) {
                                             {"removed", removed},
                                             {"observed", verdict.observed},
                                             {"message", or_null(verdict.message)},
-                                            {"suggestion", or_null(verdict.suggestion)}})
+                                            {"suggestion", or_null(verdict.suggestion)},
+                                            {"nearest", rules},
+                                            {"change", list(nearest.change)}})
             << '\n';
 }
 
-void print_text(const policy::Verdict& verdict) {
+void print_text(const policy::Verdict& verdict, const Nearest& nearest) {
   const auto row = [](std::string label, std::string_view value) {
     constexpr std::size_t width = 12;
     label.resize(width, ' ');
@@ -108,18 +120,34 @@ void print_text(const policy::Verdict& verdict) {
   row("credential", concat(verdict.credential, !spent ? "" : verdict.injected ? " (injected)" : " (swapped)"));
   for (const std::string& place : verdict.removed) row("removed", place);
   row(verdict.suggests_rule ? "to allow" : "advice", verdict.suggestion);
+  for (const NearRule& rule : nearest.rules) {
+    std::string text =
+        concat(rule.id, " (", rule.position,
+               "): ", rule.reason == Reason::none ? "alone, it allows the request" : name_of(rule.reason));
+    for (const std::string& edit : rule.edits) text += concat("; ", edit);
+    row("nearest", text);
+  }
+  for (const std::string& step : nearest.change) row("change", step);
 }
 
 int explain(const Common& common, const Options& options) {
   const auto config = runtime::load_config(common.config_file, common.state_dir);
   if (!config) return fail(config.error());
-  const auto policy = load_with_baseline(options.file, *config);
+  const auto text = read_file(options.file, policy::yaml::largest_file);
+  if (!text) return fail(text.error());
+  const policy::LoadOptions loading{config->baseline};
+  const auto policy = policy::Policy::parse(*text, options.file, loading);
   if (!policy) return fail(policy.error());
   const auto example = read_example(options);
   if (!example) return fail(example.error());
   const auto verdict = policy::judge(*policy, *example, config->upstream.private_networks);
   if (!verdict) return fail(verdict.error());
-  (options.as_json ? print_json : print_text)(*verdict);
+  Nearest nearest;
+  if (verdict->reason != Reason::none && verdict->reason != Reason::malformed_request) {
+    nearest = policy::review::find_nearest(*policy, *text, options.file, loading, *example,
+                                           config->upstream.private_networks);
+  }
+  (options.as_json ? print_json : print_text)(*verdict, nearest);
   return goes_through(*verdict) ? exit_ok : exit_negative;
 }
 
