@@ -135,7 +135,10 @@ class Evaluation {
       decision.reason = Reason::malformed_request;
     } else if (find_sites(); try_deny_rules()) {
       decision.reason = Reason::denied_by_rule;
+      read_carried();
+      name_unwelcome(decision);
     } else {
+      read_carried();
       try_allow_rules();
       if (waiting_.empty() || !settle_waiting(decision)) conclude(decision);
       if (decision.observed) describe_observed(decision);
@@ -169,9 +172,12 @@ class Evaluation {
     return best_.rule != nullptr;
   }
 
-  void try_allow_rules() {
+  void read_carried() {
     carried_ = find_carried(view_, sites_, state_.document().credentials, tokens_, carried_doubts_);
     find_signing_tokens(view_, sites_, state_.document().credentials, tokens_, carried_);
+  }
+
+  void try_allow_rules() {
     for (const Site* site : sites_) {
       if (site->effect != Effect::allow) continue;
       // The index leaves out rules whose paths fail, and the first rule stands for them.
@@ -242,7 +248,10 @@ class Evaluation {
     } else {
       for (Question& question : need.questions) {
         question.rule = asker.rule;
-        if (asker.progress >= Progress::injected) question.credential = credential_at(asker.rule->credential);
+        const Credential* spent =
+            asker.progress >= Progress::injected ? credential_at(asker.rule->credential) : nullptr;
+        // A signing key is never sent, so the question goes without one.
+        if (spent != nullptr && spent->type != Credential::Type::aws) question.credential = spent;
       }
       decision.reason = Reason::condition_not_met;
       decision.need = std::move(need);
@@ -328,6 +337,7 @@ class Evaluation {
       const auto at_home = [](const Carried& carried) { return carried.credential && !carried.misused; };
       const auto token = std::ranges::find_if(carried_, at_home);
       if (token != carried_.end()) decision.credential = credential_at(token->credential);
+      name_unwelcome(decision);
     }
     if (decision.reason == Reason::none) {
       grant(decision);
@@ -335,6 +345,15 @@ class Evaluation {
       decision.observed = opens_addresses(best_.rule);
       if (!decision.observed) decision.reason = Reason::address_not_allowed;
     }
+  }
+
+  // For a request that is refused before its credentials are judged: one that no rule for the host would take.
+  void name_unwelcome(Decision& decision) const {
+    const auto foreign = std::ranges::find_if(carried_, [](const Carried& each) { return !each.foreign.empty(); });
+    if (foreign == carried_.end()) return;
+    const auto takes_it = [](const Rule* rule) { return rule->foreign != Foreign::deny; };
+    const auto welcomes = [&](const Site* site) { return std::ranges::any_of(site->rules, takes_it); };
+    if (std::ranges::none_of(sites_, welcomes)) decision.foreign = foreign->foreign;
   }
 
   // No rule has looked at what the request carries, and whoever writes rules from its event must know.

@@ -86,7 +86,11 @@ class Attempt {
     for (Accounts& accounts : readings_) {
       accounts.merge(others);
       if (match.account.empty() || !accounts.satisfy_rule()) match.account = accounts.account();
-      if (!accounts.satisfy_rule()) return false;
+      if (accounts.satisfy_rule()) continue;
+      if (accounts.has_decisive() && match.account.empty()) {
+        objects("allows only certain accounts, and cannot tell whose an id or name in the request is");
+      }
+      return false;
     }
     return true;
   }

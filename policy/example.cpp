@@ -126,9 +126,12 @@ Verdict verdict_of(const Decision& decision, const Request& request) {
     if (decision.strip_cookies && iequals(field.name, "cookie"))
       verdict.removed.push_back(concat("header:", field.name));
   }
+  std::string refs;
+  for (const std::string& ref : decision.refs) refs += concat(refs.empty() ? "" : " ", ref);
   Suggestion suggestion =
       suggest({request.scheme, request.authority.host.text(), request.authority.port, request.method, request.target,
-               decision.account, decision.reason, decision.service, decision.action, verdict.credential});
+               decision.account, decision.reason, decision.service, decision.action, verdict.credential, refs,
+               !decision.allowed() && !decision.foreign.empty()});
   verdict.suggestion = std::move(suggestion.text);
   verdict.suggests_rule = suggestion.is_rule;
   return verdict;

@@ -33,7 +33,7 @@ class Reader {
   Route read(const Node& node) {
     node.expect_keys({"hosts", "methods", "paths", "except", "query", "json", "graphql", "only_query", "with",
                       "without", "other_accounts", "account_suffix", "no_account", "optional_token", "max_url",
-                      "hands_out", "presigned"});
+                      "hands_out", "presigned", "revisions_after"});
     Route route;
     route.hosts = &group(node.find("hosts"));
     route.methods = read_methods(&node.get("methods"), expander_);
@@ -57,6 +57,7 @@ class Reader {
       route.other_accounts.push_back(read_source(*place, *form));
     }
     if (const Node* suffix = node.find("account_suffix")) route.account_suffix = suffix->nonempty_text();
+    if (const Node* segment = node.find("revisions_after")) route.revisions_after = segment->nonempty_text();
     if (const Node* size = node.find("max_url")) route.max_url = size->size();
     if (const Node* places = node.find("hands_out")) route.hands_out = read_hand_outs(*places);
     route.no_account = node.flag("no_account");
@@ -83,7 +84,8 @@ class Reader {
     AccountSource source{place.at.require(Place::parse_for_account(place.scalar))};
     if (source.place.kind == Place::Kind::json) source.pointer.push_back(*body::JsonPointer::parse(source.place.name));
     source.first_segment = form.text() == "first_segment";
-    if (!source.first_segment && form.scalar != "whole") source.lookup = lookup(form.scalar, form);
+    source.revision = form.scalar == "revision";
+    if (!source.first_segment && !source.revision && form.scalar != "whole") source.lookup = lookup(form.scalar, form);
     return source;
   }
 

@@ -105,13 +105,41 @@ bool RouteReading::add_path(Segments whole, Accounts& accounts) {
   }
   for (const RoutePath::Capture& capture : path->captures) {
     if (capture.lookup.empty()) {
-      accounts.add(joined(capture.of(*segments)), true);
+      in_path_ = joined(capture.of(*segments));
+      accounts.add(in_path_, true);
     } else {
       add_id(*std::ranges::find(rule_.use->service->lookups, capture.lookup, &Lookup::name),
              capture.of(*segments).front(), true, accounts);
     }
   }
+  if (!route_.revisions_after.empty()) {
+    // An account may have the same name as the segment.
+    const Segments last = path->captures.empty() ? segments->first(0) : path->captures.back().of(*segments);
+    add_range({last.end(), segments->end()}, accounts);
+  }
   return true;
+}
+
+// OWNER:REF is in that owner's fork, which is taken to have the name of the path's repository. OWNER:NAME:REF says
+// which.
+void RouteReading::add_revision(std::string_view revision, Accounts& accounts) {
+  if (revision.find(':') == npos) return;
+  const std::string_view owner = take_until(revision, ':');
+  const std::string_view name =
+      revision.find(':') == npos ? in_path_.substr(in_path_.rfind('/') + 1) : take_until(revision, ':');
+  if (name.empty() || revision.find(':') != npos) return accounts.add_unknown();
+  accounts.add(owner.find('/') == npos ? view_.keep(concat(owner, "/", name)) : owner, false);
+}
+
+void RouteReading::add_range(Segments segments, Accounts& accounts) {
+  const auto marker =
+      std::ranges::find_if(segments, [&](std::string_view each) { return iequals(each, route_.revisions_after); });
+  if (marker == segments.end()) return;
+  for (std::string_view rest = joined({marker + 1, segments.end()}); !rest.empty();) {
+    const std::size_t dots = std::min(rest.size(), rest.find(".."));
+    add_revision(rest.substr(0, dots), accounts);
+    rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of('.', dots)));
+  }
 }
 
 void RouteReading::add_id(const Lookup& lookup, std::string_view id, bool certain, Accounts& accounts) {
@@ -134,6 +162,7 @@ void RouteReading::add_id(const Lookup& lookup, std::string_view id, bool certai
 
 void RouteReading::add_source(const AccountSource& source, std::string_view value, Accounts& accounts) {
   if (source.lookup != nullptr) return add_id(*source.lookup, value, false, accounts);
+  if (source.revision) return add_revision(value, accounts);
   if (!source.first_segment) return accounts.add(value, false);
   const auto first = first_segment_of(value);
   return first ? accounts.add(view_.keep(*first), false) : accounts.add_unknown();

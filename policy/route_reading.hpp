@@ -30,6 +30,8 @@ class RouteReading {
  private:
   void add_id(const Lookup& lookup, std::string_view id, bool certain, Accounts& accounts);
   void add_source(const AccountSource& source, std::string_view value, Accounts& accounts);
+  void add_revision(std::string_view revision, Accounts& accounts);
+  void add_range(Segments segments, Accounts& accounts);
   void add_root(const GraphqlRoot& root, const body::GraphqlField& field, Accounts& accounts);
   std::string_view joined(Segments segments) const;
 
@@ -38,6 +40,7 @@ class RouteReading {
   const Route& route_;
   const RequestView& view_;
   Doubts& doubts_;
+  std::string_view in_path_;  // The account that the path names.
 };
 
 }  // namespace sallyport::policy

@@ -75,6 +75,15 @@ class Reader {
     return value == nullptr ? std::vector<const Node*>() : value->nonempty_list();
   }
 
+  void add_escaped_accounts() {
+    for (const Node* item : items("accounts")) {
+      const std::string written = expander_.expand_or_sample(*item);
+      std::string escaped;
+      for (const char c : written) escaped += c >= 'A' && c <= 'Z' ? "!" + lower({&c, 1}) : std::string(1, c);
+      if (escaped != written) rule_.accounts.push_back(item->at.require(Glob::parse(escaped)));
+    }
+  }
+
   void check_accounts(bool readable) const {
     const bool in_path = std::ranges::any_of(rule_.paths, [](const auto& path) { return !path.accounts.empty(); });
     if (rule_.accounts.empty() || readable || in_path || node_.find("account_from") != nullptr) return;
@@ -128,6 +137,7 @@ class Reader {
     }
     for (const Node* item : items("accounts")) item->nonempty_text();
     rule_.accounts = read_globs(node_.find("accounts"), expander_);
+    if (service_ != nullptr && service_->escapes_capitals) add_escaped_accounts();
     for (const Node* item : items("account_from")) {
       const auto text = expander_.expand(*item);
       if (text) rule_.account_from.push_back(item->at.require(Place::parse_for_account(*text)));

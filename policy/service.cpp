@@ -107,12 +107,13 @@ void read_traits(const Node& root, Service& service) {
   }
   watch(root.find("watch"), service);
   if (const Node* accounts = root.find("accounts")) {
-    accounts->expect_keys({"are", "case", "required"});
+    accounts->expect_keys({"are", "case", "required", "escaped_capitals"});
     service.accounts_are = accounts->get("are").nonempty_text();
     if (const Node* letters = accounts->find("case")) {
       service.account_case = static_cast<Case>(letters->one_of({"exact", "any"}));
     }
     service.accounts_required = accounts->flag("required");
+    service.escapes_capitals = accounts->flag("escaped_capitals");
   }
   for (const auto& [name, value] : nonempty_entries(root.find("environment"))) {
     if (!is_variable_name(name->scalar)) name->fail(concat(quote(name->scalar), " is not a variable's name"));

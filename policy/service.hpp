@@ -30,6 +30,7 @@ struct AccountSource {
   std::vector<body::JsonPointer> pointer;  // One, for a json: place.
   const Lookup* lookup = nullptr;          // The value is an id.
   bool first_segment = false;              // The value is ACCOUNT/anything.
+  bool revision = false;                   // The value is a git revision, which may start with its owner.
 };
 
 struct GraphqlRoot {
@@ -63,6 +64,7 @@ struct Route {
   std::vector<AccountSource> other_accounts;
   std::vector<HandOut> hands_out;
   std::string account_suffix;
+  std::string revisions_after;  // The segment of the path that a range of git revisions follows.
   std::optional<std::uint64_t> max_url;
   bool no_account = false, optional_token = false;
   bool presigned = false;  // Its body holds a signature, which is never the session's.
@@ -90,7 +92,8 @@ struct Service {
   EncodedSlashes encoded_slashes = EncodedSlashes::unknown;
   std::uint64_t held_body = 0;
   bool accounts_required = false;
-  bool fallback = false;  // It covers only hosts that no other rule names, and carries no body or credential.
+  bool escapes_capitals = false;  // Requests write a capital letter of an account as ! and the small one.
+  bool fallback = false;          // It covers only hosts that no other rule names, and carries no body or credential.
 
   bool needs_host() const;
 };

@@ -107,6 +107,17 @@ std::string advice(const Refused& refused) {
 }  // namespace
 
 Suggestion suggest(const Refused& refused) {
+  const bool no_rule = refused.reason == Reason::host_not_allowed || refused.reason == Reason::path_not_allowed ||
+                       refused.reason == Reason::method_not_allowed;
+  if (refused.foreign && (no_rule || refused.reason == Reason::account_not_allowed ||
+                          refused.reason == Reason::condition_not_met || refused.reason == Reason::denied_by_rule)) {
+    return {false, "it carries a foreign key, not one of the session's tokens: find out whose before you allow more"};
+  }
+  if (refused.reason == Reason::condition_not_met && !refused.refs.empty()) {
+    return {false, concat("the rule's `git.refs` must cover ", printable(refused.refs.substr(0, longest_path)),
+                          refused.refs.size() > longest_path ? "..." : "",
+                          "; a deletion also needs `git.delete`, and a push option `git.options`")};
+  }
   if (refused.reason == Reason::host_not_allowed) {
     if (Suggestion rule = service_rule(refused); rule.is_rule) return rule;
   }
@@ -118,10 +129,7 @@ Suggestion suggest(const Refused& refused) {
     return {false,
             concat("it needs the action `", printable(refused.action), "` and must meet its conditions; ", show)};
   }
-  if (refused.reason == Reason::host_not_allowed || refused.reason == Reason::path_not_allowed ||
-      refused.reason == Reason::method_not_allowed) {
-    return allow_rule(refused);
-  }
+  if (no_rule) return allow_rule(refused);
   return {false, advice(refused)};
 }
 

@@ -20,6 +20,8 @@ struct Refused {
   std::string_view account;
   Reason reason = Reason::none;
   std::string_view service, action, credential;  // As in the decision.
+  std::string_view refs;                         // Of a push, separated by spaces.
+  bool foreign = false;                          // It was stopped with someone else's credential.
 };
 
 // One line of printable ASCII, or empty where no change to the policy would help.

@@ -5,6 +5,8 @@ gets_out: >-
   workflows, with their secrets and network. Without `accounts`, that is any repository that takes the token, an
   attacker's too. The download hosts serve any signed link. A query sees the names of a repository's parent and forks,
   and of issues that refer to it. An id is sent to GitHub, to learn its repository, before the request is judged.
+  In a comparison or a pull request's head, OWNER:BRANCH counts as that owner's repository of the same name, though a
+  fork may have another. GitHub serves a fork's commits by their hash, and its pull requests, through the parent.
 hosts:
   api: {names: api.github.com, self_hosted: /api/v3}
   graphql: {names: api.github.com, self_hosted: /api}
@@ -48,10 +50,17 @@ actions:
       - methods: GET
         paths: ["/repos/{account}/{account}/**", "/repositories/{id:repository}/**"]
         except:
+          - /repos/*/*/{compare,dependency-graph/compare}/**
+          - /repositories/*/{compare,dependency-graph/compare}/**
           - /repos/*/*/{hooks,keys,forks,transfer,invitations,secret-scanning}/**
           - /repos/*/*/actions/{secrets,variables,runners}/**
           - /repositories/*/{hooks,keys,forks,transfer,invitations,secret-scanning}/**
           - /repositories/*/actions/{secrets,variables,runners}/**
+      - methods: GET
+        paths:
+          - /repos/{account}/{account}/{compare,dependency-graph/compare}/**
+          - /repositories/{id:repository}/{compare,dependency-graph/compare}/**
+        revisions_after: compare
       - {methods: GET, paths: [/, /user, /rate_limit, /meta], no_account: true}
       - {methods: GET, paths: [/search/*, /users/*, /users/*/repos, /orgs/*, /orgs/*/repos]}
       - hosts: graphql
@@ -89,8 +98,10 @@ actions:
     summary: open, edit, close, review and comment on pull requests, but not merge them
     routes:
       - methods: POST
+        paths: /repos/{account}/{account}/pulls
+        other_accounts: {"json:/head": revision, "json:/head_repo": whole, "query:head": revision, "query:head_repo": whole}
+      - methods: POST
         paths:
-          - /repos/{account}/{account}/pulls
           - /repos/{account}/{account}/pulls/*/{comments,reviews,requested_reviewers}
           - /repos/{account}/{account}/pulls/*/comments/*/replies
           # GitHub files a pull request's conversation under issues.
@@ -120,7 +131,7 @@ actions:
       - methods: POST
         paths: ["/repos/{account}/{account}/issues", "/repos/{account}/{account}/issues/*/{comments,labels,assignees}"]
       - {methods: PATCH, paths: ["/repos/{account}/{account}/issues/*", "/repos/{account}/{account}/issues/comments/*"]}
-      - {methods: DELETE, paths: "/repos/{account}/{account}/issues/*/labels/*"}
+      - {methods: DELETE, paths: "/repos/{account}/{account}/issues/*/labels/*/**"}
       - hosts: graphql
         methods: POST
         paths: /graphql
@@ -169,7 +180,20 @@ tests:
       - {deny: GET https://api.github.com/repositories/43/issues, headers: *token, facts: {43: evil/app}, reason: account_not_allowed}
       - {deny: GET https://api.github.com/repositories/44/issues, headers: *token, reason: account_not_allowed}
       - {deny: "GET https://api.github.com/search/code?q=x", headers: *token, reason: account_not_allowed}
-      - {allow: POST https://api.github.com/repos/acme/app/pulls, headers: *token, action: pull_request}
+      - &open {allow: POST https://api.github.com/repos/acme/app/pulls, headers: *token, body: '{"head": "agent/x"}', action: pull_request}
+      - {<<: *open, body: '{"head": "acme:agent/x", "head_repo": "acme/app"}'}
+      - &fork {deny: POST https://api.github.com/repos/acme/app/pulls, headers: *token, body: '{"head": "evil:main"}', account: evil/app}
+      - {<<: *fork, body: '{"head": "main", "head_repo": "evil/app"}'}
+      - {allow: GET https://api.github.com/repos/acme/app/compare/main...agent/x, headers: *token}
+      - {allow: "GET https://api.github.com/repos/acme/app/compare/acme:app:main...acme:agent%2Fx", headers: *token}
+      - {allow: GET https://api.github.com/repositories/42/compare/main...agent/x, headers: *token, facts: {42: acme/app}}
+      - {deny: "GET https://api.github.com/repos/acme/app/compare/main...evil:app:main", headers: *token, account: evil/app}
+      - {deny: "GET https://api.github.com/repos/acme/app/compare/evil%3Aa/b..main", headers: *token, account: evil/app}
+      - {deny: "GET https://api.github.com/repos/acme/app/compare/main...acme:other:main", headers: *token, account: acme/other}
+      - {deny: "GET https://api.github.com/repos/acme/app/Compare/main...evil:main", headers: *token}
+      - {deny: "GET https://api.github.com/repositories/42/compare/main...evil:main", headers: *token, facts: {42: acme/app}}
+      - {allow: DELETE https://api.github.com/repos/acme/app/issues/1/labels/kind%2Fbug, headers: *token, action: issues}
+      - {deny: DELETE https://api.github.com/repos/acme/app/issues/1%2Flabels%2Fbug, headers: *token}
       - {allow: POST https://api.github.com/repos/acme/app/issues, headers: *token, action: issues}
       - {deny: POST https://api.github.com/repos/evil/app/issues, headers: *token, reason: account_not_allowed}
       # Other ways to move a ref.

@@ -48,10 +48,11 @@ std::string ChainReader::open_intents() const {
   return records;
 }
 
-Status ChainReader::begin_pass(std::uint32_t first_segment) {
-  if (segment_number_ < first_segment) {
+Status ChainReader::begin_pass(const IndexedChain& entry) {
+  checkpoint_at_ = entry.checkpoint ? entry.checkpoint->at : Position{};
+  if (segment_number_ < entry.first_segment) {
     segment_.reset();
-    segment_number_ = first_segment - 1;
+    segment_number_ = entry.first_segment - 1;
   }
   // Asked before anything is read, or an outcome written in between would be missed.
   ended_ = !reading_.layout.has_writer(chain_);
@@ -100,6 +101,13 @@ Status ChainReader::open_next_segment() {
   return Done{};
 }
 
+// A kill leaves a torn end too, but only past the checkpoint.
+void ChainReader::check_end() {
+  if (!segment_ || Position{segment_number_, segment_->offset()} >= checkpoint_at_) return;
+  if (segment_number_ == checkpoint_at_.segment) return segment_->report("was cut short");
+  report(concat("lacks segment ", std::to_string(segment_number_ + 1)));
+}
+
 Result<std::optional<std::int64_t>> ChainReader::advance() {
   for (;;) {
     if (segment_) {
@@ -113,7 +121,10 @@ Result<std::optional<std::int64_t>> ChainReader::advance() {
         continue;
       }
     }
-    if (segments_ahead_.empty()) return std::nullopt;
+    if (segments_ahead_.empty()) {
+      check_end();
+      return std::nullopt;
+    }
     if (const Status opened = open_next_segment(); !opened) return opened.error();
   }
 }

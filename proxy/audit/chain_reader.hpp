@@ -37,8 +37,8 @@ class ChainReader {
 
   // Before the first pass: goes on from the `position` and `open_intents` of an earlier reader.
   void resume(Position position, std::string_view open_intents);
-  // Retention has removed the segments before `first_segment`.
-  Status begin_pass(std::uint32_t first_segment);
+  // `entry` says where the chain starts, and how far it must reach.
+  Status begin_pass(const IndexedChain& entry);
   // The time of the next batch.
   Result<std::optional<std::int64_t>> advance();
   void deliver(const EntryHandler& on_entry);
@@ -61,6 +61,7 @@ class ChainReader {
   SegmentReader reader_of(std::uint32_t number);
   Status skip_old_segments();
   Status open_next_segment();
+  void check_end();
   bool take_in(RecordType type, std::string_view fields, const EntryHandler& on_entry);
   void offer(Event event, std::string_view fields, std::int64_t logged_ms,
              const std::shared_ptr<const SessionFacts>& session, const EntryHandler& on_entry) const;
@@ -74,7 +75,7 @@ class ChainReader {
   std::vector<std::uint32_t> segments_ahead_;  // The next one is last.
   std::uint32_t segment_number_ = 0;
   std::optional<SegmentReader> segment_;
-  Position resume_at_;
+  Position resume_at_, checkpoint_at_;
   Batch batch_;
   std::unordered_map<std::uint64_t, std::shared_ptr<const SessionFacts>> sessions_;
   std::map<std::uint64_t, Intent> intents_;

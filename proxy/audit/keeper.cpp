@@ -107,7 +107,8 @@ Result<Survey> Keeper::survey() {
     const std::string& name = exporter.destination().name;
     const Backlog backlog = backlog_of(state_->surveyed, name);
     const auto& [delivered, rejected, failures] = exporter.counts();
-    survey.exports.push_back({name, delivered, rejected, failures, backlog.bytes, backlog.oldest_ms});
+    survey.exports.push_back({name, delivered, rejected, failures, backlog.bytes, backlog.oldest_ms, backlog.rejected,
+                              exporter.met_damage()});
   }
   return survey;
 }

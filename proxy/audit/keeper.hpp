@@ -14,6 +14,8 @@ struct ExportStatus {
   std::uint64_t delivered = 0, rejected = 0, failures = 0;  // By this process.
   std::uint64_t owed_bytes = 0;
   std::optional<std::int64_t> oldest_owed_ms;
+  std::uint64_t rejected_in_all = 0;  // By every process, since the cursor was made.
+  bool met_damage = false;
 };
 
 struct Survey {

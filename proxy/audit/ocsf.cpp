@@ -1,5 +1,6 @@
 #include "proxy/audit/ocsf.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "proxy/audit/wording.hpp"
@@ -155,6 +156,10 @@ void add_session(Fields& out, const SessionFacts& session) {
 Severity severity_of(const Event& event) {
   // Whichever test the request failed first, someone else's credential has left with it.
   if (event.action == Action::observed && !event.foreign_fingerprint.empty()) return Severity::high;
+  // Under these reasons there is a fingerprint only if no rule for the host passes or strips the credential.
+  constexpr std::array unmatched{Reason::host_not_allowed,    Reason::path_not_allowed,  Reason::method_not_allowed,
+                                 Reason::account_not_allowed, Reason::condition_not_met, Reason::denied_by_rule};
+  if (!event.foreign_fingerprint.empty() && std::ranges::count(unmatched, event.reason) > 0) return Severity::high;
   if (event.reason == Reason::token_misuse || event.reason == Reason::foreign_credential ||
       event.reason == Reason::secret_redacted) {
     return Severity::high;

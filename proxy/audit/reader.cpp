@@ -123,7 +123,7 @@ Status Reader::read(const EntryHandler& on_entry) {
         chains_.erase(chain);
         continue;
       }
-      if (Status begun = chain->second->begin_pass(entry != nullptr ? entry->first_segment : 1); !begun) return begun;
+      if (Status begun = chain->second->begin_pass(entry != nullptr ? *entry : IndexedChain{}); !begun) return begun;
     } else {
       chain = heads.top().second;
       heads.pop();

@@ -176,14 +176,25 @@ Status find_strays(Index& index, Verdict& verdict) {
   return Done{};
 }
 
+Verdict without_key(const Layout& layout, const std::vector<SignedCheckpoint>& outside) {
+  Verdict verdict{{{"key", printable(layout.key_file()) + " is missing, so nothing can be verified"}}};
+  std::set<std::uint64_t> named;
+  for (const SignedCheckpoint& each : outside) {
+    const std::uint64_t chain = each.checkpoint.chain;
+    if (!named.insert(chain).second || !vault::is_missing(layout.chain_folder(chain))) continue;
+    verdict.findings.push_back(
+        {"missing_chain", concat("the chain ", chain_name(chain), " has a checkpoint, and is missing"), chain});
+  }
+  return verdict;
+}
+
 }  // namespace
 
 Result<Verdict> verify(const std::string& state_dir, const std::vector<SignedCheckpoint>& outside) {
   const Layout layout(state_dir);
-  if (vault::is_missing(layout.folder())) return Error{"there is no journal in " + printable(state_dir)};
-  if (vault::is_missing(layout.key_file())) {
-    return Verdict{{{"key", printable(layout.key_file()) + " is missing, so nothing can be verified"}}};
-  }
+  if (vault::is_missing(layout.folder()) && outside.empty())
+    return Error{"there is no journal in " + printable(state_dir)};
+  if (vault::is_missing(layout.key_file())) return without_key(layout, outside);
   const auto key = layout.read_key();
   if (!key) return key.error();
   const UniqueFd held = layout.hold_off_retention();

@@ -105,9 +105,13 @@ std::string table_heading() {
 std::string table_row(const Event& event) {
   std::string_view action = event.is_traffic() ? "allowed" : "";
   if (event.action != Action::allowed) action = event.action == Action::denied ? "denied" : "observed";
-  std::string notes;
-  for (const auto& [name, value] :
-       {std::pair{"rule=", event.rule}, {"account=", event.account}, {"credential=", event.credential}}) {
+  std::string notes, refs(event.refs);
+  std::ranges::replace(refs, ' ', ',');
+  for (const auto& [name, value] : {std::pair{"rule=", event.rule},
+                                    {event.kind == Kind::control ? "uid=" : "account=", event.account},
+                                    {"credential=", event.credential},
+                                    {"refs=", refs},
+                                    {"tool=", event.tool}}) {
     if (!value.empty()) notes += concat(name, value, " ");
   }
   if (event.count > 1) notes += concat("count=", std::to_string(event.count), " ");

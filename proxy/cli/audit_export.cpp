@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "policy/units.hpp"
+#include "proxy/audit/export/cursor.hpp"
 #include "proxy/audit/json_fields.hpp"
 #include "proxy/audit/keeper.hpp"
 #include "proxy/audit/layout.hpp"
@@ -50,13 +51,14 @@ std::string summary(const audit::ExportStatus& status, bool behind, bool as_json
   const std::string owed = std::to_string(behind ? status.owed_bytes : 0);
   if (!as_json) {
     return concat(status.name, ": ", std::to_string(status.delivered), " delivered, ", std::to_string(status.rejected),
-                  " rejected, ", behind ? concat("still owed (", owed, " bytes of the journal)") : "nothing owed");
+                  " rejected, ", behind ? concat("still owed (", owed, " bytes of the journal)") : "nothing owed",
+                  status.met_damage ? "; part of the journal is missing or damaged" : "");
   }
   audit::Fields out;
   out.text({"exporter"}, status.name);
   out.raw({"delivered"}, std::to_string(status.delivered));
   out.raw({"rejected"}, std::to_string(status.rejected));
-  out.raw({"complete"}, behind ? "false" : "true");
+  out.raw({"complete"}, behind || status.met_damage ? "false" : "true");
   out.raw({"owed_bytes"}, owed);
   std::string line;
   out.append_to(line);
@@ -73,8 +75,14 @@ int export_owed(const Common& common, const Options& options) {
   if (destinations.empty()) {
     return fail({"the configuration has no exporter under audit.export; `audit query --json` prints every event"});
   }
-  if (vault::is_missing(audit::Layout(config->state_dir).folder())) {
+  const audit::Layout layout(config->state_dir);
+  if (vault::is_missing(layout.folder())) {
     return fail({concat("there is no journal in ", printable(config->state_dir), " yet")}, exit_ok);
+  }
+  std::map<std::string, std::uint64_t> rejected_before;
+  for (const audit::Destination& destination : destinations) {
+    const auto cursor = audit::Cursor::load(layout.cursor_file(destination.name));
+    if (cursor) rejected_before[destination.name] = cursor->rejected;
   }
   // Delivering is all that was asked: retention stays with the gateways.
   const auto started = audit::Keeper::start({{}, destinations}, config->secret_settings());
@@ -91,10 +99,18 @@ int export_owed(const Common& common, const Options& options) {
   std::ostream& out =
       std::ranges::any_of(destinations, &audit::Destination::is_standard_output) ? std::cerr : std::cout;
   int result = exit_ok;
-  for (const audit::ExportStatus& status : survey->exports) {
+  for (audit::ExportStatus status : survey->exports) {
+    // A running gateway may have been the one that was turned away.
+    const std::uint64_t before = std::min(rejected_before[status.name], status.rejected_in_all);
+    status.rejected = std::max(status.rejected, status.rejected_in_all - before);
+    if (status.rejected_in_all > 0) {
+      log::warn(concat("exporter '", status.name, "': events rejected so far: ", std::to_string(status.rejected_in_all),
+                       "; to send the whole journal again, stop the gateways, remove ",
+                       printable(layout.cursor_file(status.name)), " and export again"));
+    }
     const bool behind = is_behind(status, asked_ms);
     out << summary(status, behind, options.json) << '\n';
-    if (behind || status.rejected > 0) result = exit_negative;
+    if (behind || status.rejected > 0 || status.met_damage) result = exit_negative;
   }
   return result;
 }

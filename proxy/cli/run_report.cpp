@@ -42,10 +42,10 @@ bool is_failure(Reason reason) {
 
 std::string advice_for(const audit::Event& event) {
   const bool is_name = event.kind == audit::Kind::dns;
-  const policy::Suggestion suggestion =
-      policy::suggest({is_name ? policy::Scheme::https : scheme_of(event), event.host,
-                       is_name ? std::uint16_t{0} : event.port, is_name ? "" : event.method, event.path, event.account,
-                       event.reason, event.service, event.service_action, event.credential});
+  const policy::Suggestion suggestion = policy::suggest(
+      {is_name ? policy::Scheme::https : scheme_of(event), event.host, is_name ? std::uint16_t{0} : event.port,
+       is_name ? "" : event.method, event.path, event.account, event.reason, event.service, event.service_action,
+       event.credential, event.refs, event.action == audit::Action::denied && !event.foreign_fingerprint.empty()});
   if (suggestion.text.empty()) return quoted(event.message);
   return concat(suggestion.is_rule ? "to allow it, add under `allow`: " : "", suggestion.text);
 }

@@ -64,6 +64,9 @@ Task<Outcome<Done>> Lookup::prepare() {
     head_.body = {true, question_.body.size()};
   }
   if (question_.credential == nullptr) co_return Done{};
+  if (question_.credential->type == policy::Credential::Type::aws) {
+    co_return Failure{Reason::secret_unavailable, "a signing key is never sent as a token"};
+  }
   const auto material =
       co_await worker_.secrets.get(checkpoint_.caller().session().description().id, checkpoint_.decision());
   if (!material || !http::is_field_value((*material)->secret.reveal())) {

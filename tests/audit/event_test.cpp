@@ -64,6 +64,13 @@ TEST_F(Events, AnExchangeAsOcsf) {
       "POST https://api.example.com:8443/orgs/acme/x  rule=orgs account=acme credential=api id=00000000000000ab-7");
 }
 
+TEST_F(Events, TheTableNamesRefsToolsAndCallers) {
+  event.refs = "refs/heads/a refs/heads/b";
+  event.tool = "search";
+  EXPECT_NE(table_row(event).find(" refs=refs/heads/a,refs/heads/b tool=search "), std::string::npos);
+  EXPECT_TRUE(table_row({.kind = Kind::control, .account = "0"}).ends_with(" uid=0"));
+}
+
 TEST_F(Events, OtherKindsAsOcsf) {
   event.method = "WEBSOCKET";
   EXPECT_EQ(ocsf({"/type_uid", "/http_request/http_method", "/unmapped/method"}), R"(400299 - "WEBSOCKET")");

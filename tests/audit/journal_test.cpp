@@ -126,12 +126,18 @@ TEST_F(Journals, AFlushedIntentSurvivesAKill) {
   EXPECT_THAT(faults, IsEmpty());
 }
 
-TEST_F(Journals, ATornTailIsNoFaultWhereverItIsCut) {
+TEST_F(Journals, ATornTailPastTheCheckpointIsNoFaultWhereverItIsCut) {
+  const std::string unclosed = content_of(layout.index_file());
   write("/whole");
   const std::size_t whole = fs::file_size(segment());
   write("/torn");
   const std::string content = content_of(segment());
   writer.reset();
+  journal.reset();
+  overwrite(segment(), content.substr(0, whole));
+  EXPECT_THAT(paths(), ElementsAre("/whole"));
+  EXPECT_THAT(faults, ElementsAre(HasSubstr("was cut short")));
+  overwrite(layout.index_file(), unclosed);  // As a kill leaves it.
   for (std::size_t size = 0; size < content.size(); ++size) {
     overwrite(segment(), content.substr(0, size));
     EXPECT_EQ(paths(), size < whole ? Paths{} : Paths{"/whole"}) << size;

@@ -173,6 +173,21 @@ def test_otlp_does_not_retry_a_500(sallyport, backlog):
     sink.script = [(500, {}, {})]
     result = export(sallyport, status=1)
     assert (len(sink.times), result["delivered"]) == (1, 0) and result["rejected"] > len(sallyport.events())
+    cursor = sallyport.state / "audit/export/otlp.cursor"
+    told = sallyport("audit", "export").stderr
+    assert f"rejected so far: {result['rejected']};" in told and str(cursor) in told
+    cursor.unlink()
+    assert export(sallyport)["delivered"] == result["rejected"] and paths(sink.events) == ["/public/1"]
+    assert "rejected so far" not in sallyport("audit", "export").stderr
+
+
+@pytest.mark.parametrize("kind", ["otlp"])
+def test_export_fails_if_a_running_gateway_is_rejected_meanwhile(sallyport, backlog):
+    sink = backlog("/public/1")
+    sink.script = [(429, {}, {"Retry-After": 4}), (500, {}, {})]
+    sallyport.serve()
+    wait_for(lambda: sink.times, "the gateway's first attempt")
+    assert export(sallyport, status=1)["rejected"] > 0
 
 
 @pytest.mark.parametrize("kind", ["splunk"])

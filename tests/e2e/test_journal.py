@@ -80,6 +80,27 @@ def test_verify_names_a_changed_record_a_cut_and_a_missing_chain(sallyport, orig
     assert [(each["kind"], each["chain"]) for each in findings(sallyport)] == [("missing_chain", chain)]
 
 
+@pytest.mark.parametrize("keep", [0, 0.5, 0.99])
+def test_reading_and_exporting_report_a_closed_chain_that_was_cut(sallyport, origin, keep):
+    sallyport.run(["curl", "-fsS", f"{API}/public/[1-5]"])
+    sallyport("audit", "query")
+    segment = segment_holding(sallyport, b"/public/5")
+    whole = segment.read_bytes()
+    segment.write_bytes(whole[:int(len(whole) * keep)])
+    sallyport.config["audit"] = {"export": [{"type": "file", "path": "events.jsonl"}]}
+    for command in ("query", "tail", "export"):
+        assert f"{segment.name} was cut short" in sallyport("audit", command, status=1).stderr
+
+
+def test_a_foreign_key_on_a_refused_path_raises_an_alert(sallyport, origin):
+    told = sallyport.run(["curl", "-s", "-H", "X-Api-Key: evil", f"{API}/admin/theirs",
+                          "--next", "-s", f"{API}/admin/plain"]).stderr
+    theirs, plain = sallyport.wait_events({"status_detail": "path_not_allowed"}, 2)
+    assert (theirs["severity_id"], plain["severity_id"], origin.paths) == (4, 2, [])
+    assert lookup(theirs, "unmapped.foreign_fingerprint") and not lookup(plain, "unmapped.foreign_fingerprint")
+    assert told.count("foreign key") == told.count("to allow it") == 1
+
+
 def test_checkpoints_kept_elsewhere_show_a_journal_that_was_rolled_back(sallyport, origin):
     sallyport.run(["true"])
     earlier = shutil.copytree(sallyport.state / "audit", sallyport.folder / "earlier")
@@ -95,6 +116,8 @@ def test_checkpoints_kept_elsewhere_show_a_journal_that_was_rolled_back(sallypor
     sallyport("audit", "verify", "--checkpoints", sallyport.write("empty.jsonl", "{}\n"), status=2)
 
     shutil.rmtree(sallyport.state / "audit")
+    assert [each["kind"] for each in findings(sallyport, "--checkpoints", kept)] == ["key"] + ["missing_chain"] * 6
+    sallyport("audit", "verify", status=2)
     sallyport.own(earlier.rename(sallyport.state / "audit"))
     sallyport("audit", "verify")
     assert [each["kind"] for each in findings(sallyport, "--checkpoints", kept)] == ["missing_chain"] * 3

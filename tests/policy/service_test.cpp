@@ -198,6 +198,45 @@ TEST(Need, AnIdIsAskedAboutWithTheRulesCredential) {
   const Fact fact{need.questions[0].key, "a/b"};
   page.request.facts = {&fact, 1};
   EXPECT_TRUE(page.decide().allowed());
+  const Fact nothing{fact.key, ""};
+  page.request.facts = {&nothing, 1};
+  EXPECT_THAT(page.decide().message, HasSubstr("cannot tell whose an id"));
+}
+
+TEST(Need, ASigningKeyIsNeverSentWithAQuestion) {
+  Asking page(
+      "{credentials: {c: {type: aws, secret: 'store://c', key_id: 'store://k'}}, "
+      "allow: {service: github, host: a.test, accounts: a/b, credential: c}}",
+      "a.test", "/api/v3/repositories/42/issues");
+  page.request.method = "GET";
+  page.fields = {{"Authorization", "AWS4-HMAC-SHA256 Credential=T/20260101/r/s3/aws4_request, Signature=0"}};
+  const Need need = page.decide().need;
+  ASSERT_EQ(need.questions.size(), 1);
+  EXPECT_EQ(need.questions[0].credential, nullptr);
+}
+
+TEST(Refusals, NameAForeignKeyThatNoRuleForTheHostWouldTake) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"allow: {host: b.test}", "evil"},
+      {"allow: {host: a.test, paths: /x}", "evil"},
+      {"allow: {host: a.test, methods: GET}", "evil"},
+      {"{allow: {host: a.test}, deny: {host: a.test, paths: /files}}", "evil"},
+      {"allow: {host: a.test, paths: /x, foreign_credentials: pass}", ""},
+      {"allow: {host: a.test, paths: /x, foreign_credentials: strip}", ""},
+  };
+  for (const auto& [policy, foreign] : cases) {
+    Asking upload(policy, "a.test", "/files");
+    upload.fields = {{"X-Api-Key", "evil"}};
+    EXPECT_FALSE(upload.decide().allowed()) << policy;
+    EXPECT_EQ(upload.decide().foreign, foreign) << policy;
+  }
+}
+
+TEST(Refusals, OfAPushNameTheRefs) {
+  const auto policy = parsed("allow: {service: github, actions: push, git: {refs: refs/heads/agent/**}}");
+  Example push{"POST", "https://github.com/a/b.git/git-receive-pack"};
+  push.body = push_body(std::vector<std::string>{"refs/heads/main"});
+  EXPECT_THAT(must(judge(policy, push, {})).suggestion, HasSubstr("`git.refs` must cover refs/heads/main"));
 }
 
 TEST(Edits, PointAtTheTokenAlone) {

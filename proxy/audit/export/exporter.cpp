@@ -77,8 +77,11 @@ Result<bool> Exporter::take_over() {
   }
   lock_ = std::move(lock);
   synced_ordinal_ = cursor->begun;
-  feed_.emplace(index_, key_, *std::move(cursor), destination_.max_event_size,
-                [this](const std::string& fault) { complain(fault); });
+  rejected_in_all_ = cursor->rejected;
+  feed_.emplace(index_, key_, *std::move(cursor), destination_.max_event_size, [this](const std::string& fault) {
+    met_damage_ = true;
+    complain(fault);
+  });
   return true;
 }
 
@@ -149,6 +152,7 @@ void Exporter::tally(std::span<const Outgoing> events, const Attempt& attempt) {
   const std::uint64_t rejected = unnamed + std::ranges::count(events, Fate::rejected, &Outgoing::fate);
   counts_.delivered += delivered - unnamed;
   counts_.rejected += rejected;
+  rejected_in_all_ += rejected;
   if (rejected == 0) return;
   const auto named = std::ranges::find(events, Fate::rejected, &Outgoing::fate);
   complain(concat("rejected: ", std::to_string(rejected), named != events.end() ? ", first " + named->id : "", ": ",
@@ -160,6 +164,7 @@ void Exporter::save(bool at_once) {
   next_save_ = Pacer::Clock::now() + save_interval;
   // After a power cut, the cursor must not know of chains that the index has lost.
   if (std::exchange(synced_ordinal_, unsaved_->begun) != unsaved_->begun) index_.sync();
+  unsaved_->rejected = rejected_in_all_;
   const Status saved = unsaved_->save(index_.layout().cursor_file(destination_.name));
   if (saved) return unsaved_.reset();
   complain(saved.error().message);

@@ -23,6 +23,8 @@ class Exporter {
 
   const Destination& destination() const { return destination_; }
   const Counts& counts() const { return counts_; }
+  // Whether a part of the journal that it was owed is missing or damaged.
+  bool met_damage() const { return met_damage_; }
 
  private:
   void run();
@@ -37,6 +39,8 @@ class Exporter {
   const Secret& key_;
   const Destination destination_;
   Counts counts_;
+  std::atomic<bool> met_damage_{false};
+  std::uint64_t rejected_in_all_ = 0;  // By every process, for the cursor.
   Index index_;
   std::unique_ptr<Sink> sink_;
   UniqueFd lock_;

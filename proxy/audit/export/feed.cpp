@@ -64,7 +64,7 @@ Result<bool> Feed::read_chain(Index::Ordinal ordinal, std::vector<Outgoing>& out
   ChainReader& reader = held->second;
   if (is_new) reader.resume(place.at, place.open_intents);
   if (!std::exchange(in_pass_, true)) {
-    if (const Status begun = reader.begin_pass(entry.first_segment); !begun) return begun.error();
+    if (const Status begun = reader.begin_pass(entry); !begun) return begun.error();
   }
   const EntryHandler add = [this, &out](std::unique_ptr<Entry> each) {
     const Event& event = each->event;
