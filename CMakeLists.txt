@@ -19,7 +19,10 @@ check_pie_supported()
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  # The last setting and flag let it cache files that use the precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
 endif()
 
 # g++ 12 reports -Wrestrict falsely inside std::string's operator+ (GCC bug 105329).
@@ -35,11 +38,19 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 
+# Reading these again for each file is a third of the build. clang-tidy runs without them, and so finds a missing include.
+set(common_headers <algorithm> <array> <atomic> <chrono> <coroutine> <filesystem> <functional> <iostream> <map> <memory>
+                   <memory_resource> <mutex> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
+file(GENERATE OUTPUT common_headers.cpp CONTENT "")
+add_library(common_headers OBJECT ${PROJECT_BINARY_DIR}/common_headers.cpp)
+target_precompile_headers(common_headers PRIVATE ${common_headers})
+
 # Makes the current folder the library sallyport_NAME. The other arguments are what it links.
 function(sallyport_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(sallyport_${name} STATIC ${sources})
   target_link_libraries(sallyport_${name} PUBLIC ${ARGN})
+  target_precompile_headers(sallyport_${name} REUSE_FROM common_headers)
   set_property(GLOBAL APPEND PROPERTY SALLYPORT_LIBRARIES sallyport_${name})
 endfunction()
 
@@ -50,6 +61,7 @@ foreach(part IN LISTS parts)
 endforeach()
 get_property(libraries GLOBAL PROPERTY SALLYPORT_LIBRARIES)
 target_link_libraries(sallyport PRIVATE ${libraries})
+target_precompile_headers(sallyport PRIVATE ${common_headers})
 
 if(SALLYPORT_TESTS)
   add_subdirectory(tests)
