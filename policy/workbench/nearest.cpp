@@ -58,6 +58,14 @@ struct Draft {
   }
 };
 
+// Roughly how many paths an edit to this rule would open: a wildcard outweighs any list.
+std::size_t breadth_of(const json::object& rule) {
+  const json::value* paths = rule.if_contains("paths");
+  if (paths == nullptr) return SIZE_MAX;
+  const std::string text = json::serialize(*paths);
+  return (static_cast<std::size_t>(std::ranges::count(text, '*')) << 20) + std::ranges::count(text, ',');
+}
+
 class Search {
  public:
   Search(const std::shared_ptr<const Policy>& policy, const Node& root, const std::string& file,
@@ -91,7 +99,8 @@ class Search {
     }
     std::ranges::stable_sort(tried, {}, [](const auto& each) {
       const NearRule& rule = std::get<0>(each);
-      return rule.reason != Reason::none && rule.edits.empty() ? SIZE_MAX : rule.edits.size();
+      const std::size_t steps = rule.reason != Reason::none && rule.edits.empty() ? SIZE_MAX : rule.edits.size();
+      return std::pair(steps, breadth_of(std::get<2>(each)));
     });
     tried.resize(std::min(tried.size(), most_shown));
     std::vector<std::vector<std::string>> changes;

@@ -1,6 +1,7 @@
 // `sallyport secret set`, `list`, `remove` and `rekey`.
 #include <unistd.h>
 
+#include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <iostream>
 
@@ -29,6 +30,9 @@ int set_secret(const vault::Store& store, const Options& options) {
                                                : vault::read_secret(STDIN_FILENO, "standard input");
   if (!value) return fail(value.error());
   if (const Status stored = store.set(options.name, *value); !stored) return fail(stored.error());
+  if (trim(value->reveal()) != value->reveal() || std::ranges::any_of(value->reveal(), is_control)) {
+    std::cerr << "sallyport: warning: it has a line break or outer spaces, so it cannot be swapped into a header\n";
+  }
   std::cerr << "Stored. A policy refers to it as store://" << options.name << '\n';
   return exit_ok;
 }

@@ -44,7 +44,8 @@ Outcome<std::optional<Compression>> compression_of(const http::ResponseHead& hea
       if (name.empty() || iequals(name, "identity") || iequals(name, "aws-chunked")) continue;
       if (kind || !compression_named(name)) {
         return Failure{Reason::upstream_failed,
-                       "the origin's reply has a content encoding that cannot be searched for the secret"};
+                       "the origin's reply has a content encoding that cannot be searched for the secret; "
+                       "`redact: false` on the credential lets it pass"};
       }
       kind = compression_named(name);
     }

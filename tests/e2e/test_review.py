@@ -125,6 +125,15 @@ def test_explain_gives_the_smallest_change(sallyport, policy, request_words, cha
     assert step in sallyport("policy", "explain", "-p", "p.yaml", *request_words, status=1).stdout
 
 
+def test_explain_edits_the_narrower_of_two_rules(sallyport):
+    sallyport.write("p.yaml", """allow:
+      - {id: a-wide, host: a.test, methods: GET, paths: [/users/*, /orgs/**]}
+      - {id: narrow, host: a.test, methods: PUT, paths: /users/1}
+      - {id: z-wide, host: a.test, methods: PATCH}""")
+    (step,) = sallyport.json("policy", "explain", "-p", "p.yaml", "POST", "https://a.test/users/1", status=1)["change"]
+    assert step.startswith("in rule narrow ")
+
+
 def test_hostile_text_stays_text(sallyport):
     markup = "`](http://evil.test) <img src=x> @all | # \u202e"
     rule = {"id": "`<b>@all [a](b)", "host": "a.test", "query": {"q": markup}, "json": {"/`<k>": markup}}

@@ -64,6 +64,11 @@ def test_secret_commands_name_secrets_and_never_print_one(sallyport):
     assert {stat.S_IMODE(path.stat().st_mode) for path in sallyport.state.rglob("*") if path.is_file()} == {0o600}
 
 
+def test_a_secret_that_no_header_can_hold_is_stored_with_a_warning(sallyport):
+    assert "warning" in sallyport("secret", "set", "padded", input="padded-value \n").stderr
+    assert "warning" not in sallyport("secret", "set", "plain", input="plain value\n").stderr
+
+
 def test_writers_that_race_lose_no_secret(sallyport):
     names = [f"name{number}" for number in range(8)]
     sallyport.execute(["sh", "-c", 'for name; do echo value | "$0" secret set "$name" & done; wait',
