@@ -158,7 +158,10 @@ def test_each_sigma_rule_selects_its_event_alone(gateway, session, sallyport, or
     for file in (MONITORING / "sigma").iterdir():
         rule = yaml.safe_load(file.read_text())
         assert rule["detection"]["condition"] == "selection"
-        [event] = sallyport.wait_events(rule["detection"]["selection"])
+        selection = rule["detection"]["selection"]
+        present = [key.removesuffix("|exists") for key in selection if key.endswith("|exists")]
+        equal = {key: value for key, value in selection.items() if "|" not in key}
+        [event] = [each for each in sallyport.wait_events(equal) if all(lookup(each, key) for key in present)]
         assert event["severity_id"] == 4 and event["is_alert"] and lookup(event, "actor.session.uid")
         selected[file.stem] = lookup(event, "http_request.url.path").rpartition("/")[2]
     assert selected == {"token_misuse": "misuse", "foreign_credential": "foreign", "secret_redacted": "leak"}

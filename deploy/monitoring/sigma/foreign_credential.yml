@@ -10,7 +10,8 @@ logsource:
 detection:
   selection:
     metadata.product.name: Sallyport
-    status_detail: foreign_credential
+    unmapped.foreign_fingerprint|exists: true
+    severity_id: 4
   condition: selection
 fields:
   - actor.session.uid
