@@ -15,7 +15,7 @@ constexpr std::chrono::minutes longest_unacknowledged{5};
 
 std::string random_guid() {
   std::string guid = hex_encode(random_bytes(16));
-  for (const std::size_t at : {20, 16, 12, 8}) guid.insert(at, "-");
+  for (const std::size_t at : {20, 16, 12, 8}) guid.insert(at, 1, '-');
   return guid;
 }
 
