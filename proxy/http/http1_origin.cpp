@@ -55,9 +55,8 @@ Task<Outcome<ResponseHead>> Http1Origin::read_head() {
     }
     const net::Io io = co_await stream_.fill();
     if (io != net::Io::ok) {
-      Failure failure{Reason::upstream_failed, "the origin closed the connection before it answered"};
-      if (may_be_stale_ && input.empty()) failure.retry = Failure::Retry::if_idempotent;
-      co_return failure;
+      const auto retry = may_be_stale_ && input.empty() ? Failure::Retry::if_idempotent : Failure::Retry::never;
+      co_return Failure{Reason::upstream_failed, "the origin closed the connection before it answered", 0, retry};
     }
   }
   may_be_stale_ = false;

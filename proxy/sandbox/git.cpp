@@ -15,7 +15,7 @@ namespace {
 constexpr std::chrono::seconds git_patience{2};
 constexpr int max_module_depth = 8;
 
-std::string quoted(std::string_view text) {
+std::string config_text(std::string_view text) {
   std::string out = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') out += '\\';
@@ -69,13 +69,13 @@ void read_git_identity(GitSettings& settings) {
 std::string git_configuration(const GitSettings& settings) {
   // The empty helper drops the machine's own, which would look for a keyring that is not there.
   std::string text = "[include]\n\tpath = /etc/gitconfig\n[credential]\n\thelper =\n[user]\n";
-  if (!settings.name.empty()) text += concat("\tname = ", quoted(settings.name), "\n");
-  if (!settings.email.empty()) text += concat("\temail = ", quoted(settings.email), "\n");
+  if (!settings.name.empty()) text += concat("\tname = ", config_text(settings.name), "\n");
+  if (!settings.email.empty()) text += concat("\temail = ", config_text(settings.email), "\n");
   for (const GitLogin& login : settings.logins) {
     const std::string helper =
         concat(R"(!f() { test "$1" != get || printf 'username=x-access-token\npassword=%s\n' "$(printenv )",
                shell_quote(login.variable), ")\"; }; f");
-    text += concat("[credential ", quoted(login.url), "]\n\thelper = ", quoted(helper), "\n");
+    text += concat("[credential ", config_text(login.url), "]\n\thelper = ", config_text(helper), "\n");
   }
   for (const std::string& forge : settings.forges) {
     text += concat("[url \"https://", forge, "/\"]\n\tinsteadOf = git@", forge, ":\n\tinsteadOf = ssh://git@", forge,
