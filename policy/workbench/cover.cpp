@@ -372,6 +372,7 @@ bool Cover::cut(const Box& outer, const Box& box, std::vector<Box>& rest) const 
     const Facet* theirs = box.find(ours.kind, ours.name);
     if (theirs == nullptr || !budget_.spend(ours.values.size() * theirs->values.size() / 8 + 1)) return false;
     std::vector<bool> held;
+    held.reserve(theirs->values.size());
     for (const Value& value : theirs->values) {
       held.push_back(std::ranges::any_of(
           ours.values, [&](const Value& each) { return covers_value(outer, ours.kind, each, value, model_.symbols); }));

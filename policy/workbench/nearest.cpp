@@ -110,6 +110,7 @@ class Search {
       json::array allow = allow_;
       allow[index] = rule;
       std::vector<std::string> steps;
+      steps.reserve(near.edits.size());
       for (const std::string& edit : near.edits)
         steps.push_back(concat("in rule ", near.id, " (", near.position, "), ", edit));
       if (confirm(allow, steps)) changes.push_back(std::move(steps));
