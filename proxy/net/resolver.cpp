@@ -150,7 +150,11 @@ Task<Result<Addresses>> Resolver::resolve(const Host& host) {
     hints.ai_socktype = SOCK_STREAM;
     ares_getaddrinfo(channel_, host.text().c_str(), nullptr, &hints, on_answer, entry.get());
   }
-  if (entry->pending) co_await entry->answered.wait();
+  while (entry->pending) {
+    co_await entry->answered.wait(Clock::now() + seconds(1));
+    // With no descriptor to spare, no task watches the query's socket, and nothing else would time it out.
+    if (entry->pending) ares_process_fd(channel_, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+  }
   co_return entry->answer;
 }
 
