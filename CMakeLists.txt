@@ -41,16 +41,29 @@ find_package(PkgConfig REQUIRED)
 # Reading these again for each file is a third of the build. clang-tidy runs without them, and so finds a missing include.
 set(common_headers <algorithm> <array> <atomic> <chrono> <coroutine> <filesystem> <functional> <iostream> <map> <memory>
                    <memory_resource> <mutex> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
-file(GENERATE OUTPUT common_headers.cpp CONTENT "")
-add_library(common_headers OBJECT ${PROJECT_BINARY_DIR}/common_headers.cpp)
-target_precompile_headers(common_headers PRIVATE ${common_headers})
+file(GENERATE OUTPUT no_code.cpp CONTENT "")
+add_library(hot_headers OBJECT ${PROJECT_BINARY_DIR}/no_code.cpp)
+target_precompile_headers(hot_headers PRIVATE ${common_headers})
 
-# Makes the current folder the library sallyport_NAME. The other arguments are what it links.
+# Code that no request waits for is optimised less, which saves a third of its build time.
+set(cold_options $<$<CONFIG:Release>:-O1>)
+set(cold_headers ${common_headers} <boost/json/parse.hpp> <boost/json/serialize.hpp> <boost/json/value.hpp>)
+add_library(cold_headers OBJECT ${PROJECT_BINARY_DIR}/no_code.cpp)
+target_compile_options(cold_headers PRIVATE ${cold_options})
+target_precompile_headers(cold_headers PRIVATE ${cold_headers})
+
+# sallyport_library(NAME [COLD] LIBRARY...) makes the current folder the library sallyport_NAME, which links the others.
 function(sallyport_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 given COLD "" "")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(sallyport_${name} STATIC ${sources})
-  target_link_libraries(sallyport_${name} PUBLIC ${ARGN})
-  target_precompile_headers(sallyport_${name} REUSE_FROM common_headers)
+  target_link_libraries(sallyport_${name} PUBLIC ${given_UNPARSED_ARGUMENTS})
+  if(given_COLD)
+    target_compile_options(sallyport_${name} PRIVATE ${cold_options})
+    target_precompile_headers(sallyport_${name} REUSE_FROM cold_headers)
+  else()
+    target_precompile_headers(sallyport_${name} REUSE_FROM hot_headers)
+  endif()
   set_property(GLOBAL APPEND PROPERTY SALLYPORT_LIBRARIES sallyport_${name})
 endfunction()
 
@@ -61,7 +74,8 @@ foreach(part IN LISTS parts)
 endforeach()
 get_property(libraries GLOBAL PROPERTY SALLYPORT_LIBRARIES)
 target_link_libraries(sallyport PRIVATE ${libraries})
-target_precompile_headers(sallyport PRIVATE ${common_headers})
+target_compile_options(sallyport PRIVATE ${cold_options})
+target_precompile_headers(sallyport PRIVATE ${cold_headers})
 
 if(SALLYPORT_TESTS)
   add_subdirectory(tests)
