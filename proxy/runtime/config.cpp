@@ -138,9 +138,8 @@ class Reader {
 
   void read(const Node& root) {
     root.expect_version_1();
-    root.refuse_unsupported({"sessions"});
     root.expect_keys({"version", "state_dir", "policies", "baseline", "workers", "listen", "upstream", "limits",
-                      "audit", "ca", "secrets", "vault"});
+                      "audit", "ca", "secrets", "vault", "sessions"});
     if (const Node* value = root.find("state_dir")) config_.state_dir = path(*value);
     config_.policies = paths(root, "policies");
     config_.baseline = paths(root, "baseline");
@@ -150,6 +149,7 @@ class Reader {
     if (const Node* value = root.find("upstream")) read_upstream(*value, config_.upstream);
     if (const Node* value = root.find("limits")) read_limits(*value, config_.limits);
     if (const Node* value = root.find("audit")) config_.audit = read_audit(*value, folder_);
+    if (const Node* value = root.find("sessions")) config_.sessions = read_sessions(*value, folder_);
     if (const Node* value = root.find("ca")) read_ca(*value);
     if (const Node* value = root.find("vault")) config_.vault = read_vault_section(*value, folder_);
     if (const Node* value = root.find("secrets")) config_.secrets = read_secrets_section(*value, folder_);
@@ -235,6 +235,7 @@ vault::Settings Config::secret_settings() const {
   settings.own_references.insert(settings.own_references.begin(), ca_key);
   if (upstream.proxy) settings.own_references.push_back(upstream.proxy->password);
   std::ranges::move(own_references(audit), std::back_inserter(settings.own_references));
+  std::ranges::move(own_references(sessions), std::back_inserter(settings.own_references));
   std::erase(settings.own_references, "");
   return settings;
 }

@@ -1,6 +1,7 @@
 // The operator's configuration. Every path in it is absolute.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "proxy/audit/settings.hpp"
 #include "proxy/net/limits.hpp"
 #include "proxy/net/upstream.hpp"
+#include "proxy/runtime/sessions_config.hpp"
 #include "proxy/vault/secrets.hpp"
 
 namespace sallyport::runtime {
@@ -21,8 +23,15 @@ struct Config {
 
   struct Listen {
     Endpoint proxy{IpAddress::from_v4(0x7f000001), 3128};
-    std::optional<Endpoint> transparent, dns, metrics;
+    std::optional<Endpoint> transparent, dns, metrics, admin;
   } listen;
+
+  // The control API on `listen.admin`.
+  struct Admin {
+    std::string cert, client_ca;                // Files.
+    std::string key;                            // A secret reference.
+    std::map<std::string, std::string> tokens;  // Secret references, by the name that audit events give.
+  } admin;
 
   net::Upstream upstream;
   net::Limits limits;
@@ -31,6 +40,7 @@ struct Config {
   vault::VaultSettings vault;
   vault::SourceSettings secrets;
   audit::Settings audit;
+  SessionSettings sessions;
 
   // What vault::Secrets needs, with every secret reference of this file as the gateway's own.
   vault::Settings secret_settings() const;

@@ -4,6 +4,7 @@
 #include "proxy/http/http1_client.hpp"
 #include "proxy/http/http1_origin.hpp"
 #include "proxy/net/socket.hpp"
+#include "proxy/runtime/control_descriptors.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -33,12 +34,17 @@ uid_t user_of(int socket) {
   return peer.uid;
 }
 
-Task<> answer(http::Http1Client& client, const ControlApi& api, uid_t caller) {
-  const auto body = co_await read_whole(client, largest_request);
-  ControlReply reply = client.fault() ? control_error(400, client.fault()->message)
-                       : !body        ? control_error(400, body.error().message)
-                                      : api.handle(client.head().method, client.head().target, *body);
-  api.runtime.record_control_call(client.head().method, client.head().target, reply.status, caller);
+Task<> answer(http::Http1Client& client, const ControlApi& api, ControlRequest& request) {
+  auto body = co_await read_whole(client, largest_request);
+  ControlReply reply;
+  if (client.fault() || !body) {
+    reply = control_error(400, client.fault() ? client.fault()->message : body.error().message);
+  } else {
+    request.body = std::move(*body);
+    reply = co_await api.handle(request);
+  }
+  api.runtime.record_control_call(
+      {.method = request.method, .path = request.target, .account = request.caller.name, .status = reply.status});
   reply.body += '\n';
   http::ResponseHead head{reply.status};
   head.fields.add("Content-Type", "application/json");
@@ -50,13 +56,18 @@ Task<> answer(http::Http1Client& client, const ControlApi& api, uid_t caller) {
 }
 
 Task<> serve_caller(UniqueFd socket, const ControlApi& api) {
-  const uid_t caller = user_of(socket.get());
+  const Caller caller{.name = std::to_string(user_of(socket.get())), .local = true};
   net::Stream stream{net::Descriptor(std::move(socket))};
+  auto descriptors = co_await receive_descriptors(stream, net::Clock::now() + limits.idle_client_timeout);
+  if (!descriptors) co_return Done{};
   http::Http1Client client(stream, limits);
   for (;;) {
     const bool has_request = co_await client.next();
     if (!has_request) co_return Done{};
-    co_await net::within(net::Clock::now() + longest_call, answer(client, api, caller));
+    ControlRequest request{
+        .method = std::string(client.head().method), .target = std::string(client.head().target), .caller = caller};
+    request.descriptors.swap(*descriptors);
+    co_await net::within(net::Clock::now() + longest_call, answer(client, api, request));
   }
 }
 
@@ -92,9 +103,11 @@ Task<> serve_control(UniqueFd listener, const ControlApi& api) {
 }
 
 Result<ControlReply> call_control(const std::string& state_dir, std::string_view method, std::string_view target,
-                                  std::string_view body) {
+                                  std::string_view body, std::span<const int> descriptors) {
   auto socket = net::connect_unix(state_dir, control_socket_name);
   if (!socket) return Error{concat(socket.error().message, "; is `sallyport serve` running with this state folder?")};
+  const Status sent = send_descriptors(socket->get(), descriptors);
+  if (!sent) return sent.error();
   http::RequestHead request{.method = method, .authority = "sallyport", .target = target};
   if (!body.empty()) {
     request.fields.add("Content-Type", "application/json");

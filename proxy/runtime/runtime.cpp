@@ -168,16 +168,12 @@ void Runtime::announce_rejection(const Error& error) {
       {.kind = audit::Kind::policy, .action = audit::Action::denied, .method = "rejected", .message = error.message}));
 }
 
-void Runtime::record_control_call(std::string_view method, std::string_view target, std::uint16_t status,
-                                  uid_t caller) {
+void Runtime::record_control_call(audit::Event call) {
   std::string method_storage, path_storage;
-  const std::string user = std::to_string(caller);
-  warn_if_unrecorded(state_->record(
-      {.kind = audit::Kind::control,
-       .method = session::without_tokens(method, method_storage).substr(0, longest_control_text),
-       .path = session::without_tokens(take_until(target, '?'), path_storage).substr(0, longest_control_text),
-       .account = user,
-       .status = status}));
+  call.kind = audit::Kind::control;
+  call.method = session::without_tokens(call.method, method_storage).substr(0, longest_control_text);
+  call.path = session::without_tokens(take_until(call.path, '?'), path_storage).substr(0, longest_control_text);
+  warn_if_unrecorded(state_->record(call));
 }
 
 void Runtime::export_to_standard_output() {
@@ -218,6 +214,10 @@ Status Runtime::attach(const std::string& session_id, SandboxListeners listeners
   for (UniqueFd& fd : listeners.dns_udp) state_->gateway->listen(Listener::dns_udp, std::move(fd), session);
   for (UniqueFd& fd : listeners.dns_tcp) state_->gateway->listen(Listener::dns_tcp, std::move(fd), session);
   return Done{};
+}
+
+void Runtime::add_own_listener(Endpoint at) {
+  state_->services.routing.own_listeners.push_back(at);
 }
 
 Result<Config::Listen> Runtime::listen() {

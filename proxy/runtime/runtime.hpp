@@ -67,6 +67,8 @@ class Runtime {
   Result<NewSession> create_session(const SessionRequest& request);
   Status attach(const std::string& session_id, SandboxListeners listeners);
 
+  // Before `listen`: closes to every sandbox a listener that the caller has opened.
+  void add_own_listener(Endpoint at);
   // Opens the configuration's listeners, once, and says where they are.
   Result<Config::Listen> listen();
   const session::Store& sessions() const;
@@ -76,7 +78,8 @@ class Runtime {
   // Moves each live session to the policy of the same name: all of them, or on an error none.
   Status rebind(const PolicySet& policies);
   void announce_rejection(const Error& error);
-  void record_control_call(std::string_view method, std::string_view target, std::uint16_t status, uid_t caller);
+  // Its `path` may be the whole target.
+  void record_control_call(audit::Event call);
   // Starts the exporters to standard output, which `run` leaves to its command.
   void export_to_standard_output();
   // Stops accepting, and closes each connection once it is idle.

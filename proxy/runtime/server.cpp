@@ -49,8 +49,7 @@ void reload(const Config& config, Runtime& runtime, PolicySet& policies) {
   log::info(concat("reloaded; policies: ", std::to_string(policies.size())));
 }
 
-net::Task<> run(const Config& config, PolicySet& policies, const ControlApi& api, UniqueFd control,
-                UniqueFd signal_fd) {
+net::Task<> run(const Config& config, PolicySet& policies, ControlApi& api, UniqueFd control, UniqueFd signal_fd) {
   net::TaskSet serving;
   serving.spawn(serve_control(std::move(control), api));
   net::Descriptor signals(std::move(signal_fd));
@@ -66,6 +65,7 @@ net::Task<> run(const Config& config, PolicySet& policies, const ControlApi& api
     if (received.ssi_signo != SIGTERM && received.ssi_signo != SIGINT) continue;
     if (stop_at != net::never) break;
     log::info("draining; a second signal stops at once");
+    api.draining = true;
     api.runtime.drain();
     stop_at = net::Clock::now() + config.limits.drain_timeout;
   }
@@ -97,7 +97,7 @@ Status serve(const Config& config, const std::function<void(const Config::Listen
   const std::string control_path = concat(config.state_dir, "/", control_socket_name);
   ready(*bound, control_path);
   runtime.export_to_standard_output();
-  const ControlApi api{runtime, *policies, std::move(*trust), bound->proxy};
+  ControlApi api{runtime, *policies, std::move(*trust), bound->proxy};
   net::Loop().run(run(config, *policies, api, std::move(*control), std::move(signals)));
   unlink(control_path.c_str());
   return Done{};

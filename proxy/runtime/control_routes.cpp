@@ -1,0 +1,15 @@
+#include "proxy/runtime/control_routes.hpp"
+
+namespace sallyport::runtime {
+
+const std::vector<ControlRoute>& control_routes() {
+  static const std::vector<ControlRoute> all = [] {
+    std::vector<ControlRoute> routes;
+    const auto add = [&](ControlRoutes more) { routes.insert(routes.end(), more.begin(), more.end()); };
+    add(session_routes());
+    return routes;
+  }();
+  return all;
+}
+
+}  // namespace sallyport::runtime

@@ -1,0 +1,10 @@
+// The control API's routes, by the file that holds them.
+#pragma once
+
+#include "proxy/runtime/control_api.hpp"
+
+namespace sallyport::runtime {
+
+ControlRoutes session_routes();
+
+}  // namespace sallyport::runtime
