@@ -101,6 +101,7 @@ void add_control(Fields& out, const Event& event) {
   out.text({"unmapped", "method"}, event.method);
   out.text({"unmapped", "path"}, event.path);
   out.text({"actor", "user", "uid"}, event.account);
+  if (event.client.port != 0) out.text({"unmapped", "caller_ip"}, event.client.address.text());
   out.text({"status_code"}, std::to_string(event.status));
 }
 

@@ -34,9 +34,9 @@ std::string remedy_for(const SecretRef& reference) {
 }  // namespace
 
 Withheld::Withheld(const runtime::Config& config, std::span<const policy::Credential> credentials)
-    : variables_{"VAULT_TOKEN", "BAO_TOKEN", "VAULT_SECRET_ID"},
+    : variables_{"VAULT_TOKEN", "BAO_TOKEN", "VAULT_SECRET_ID", "SALLYPORT_ADMIN_TOKEN"},
       folders_{config.state_dir, variable("CREDENTIALS_DIRECTORY")},
-      settings_{config.file, config.ca_cert, config.vault.ca_file} {
+      settings_{config.file, config.ca_cert, config.vault.ca_file, config.admin.cert, config.admin.client_ca} {
   std::vector<std::string> references = config.secret_settings().own_references;
   for (const policy::Credential& credential : credentials) {
     for (const std::string& text : credential.references()) references.push_back(text);
@@ -53,7 +53,8 @@ Withheld::Withheld(const runtime::Config& config, std::span<const policy::Creden
     if (reference && reference->source == SecretRef::Source::file) files_.push_back(reference->name);
   }
   for (const std::string& file :
-       {sandbox::home_folder() + "/.vault-token", variable("VAULT_CLIENT_KEY"), variable("BAO_CLIENT_KEY")}) {
+       {sandbox::home_folder() + "/.vault-token", variable("VAULT_CLIENT_KEY"), variable("BAO_CLIENT_KEY"),
+        variable("SALLYPORT_ADMIN_TOKEN_FILE"), variable("SALLYPORT_ADMIN_KEY")}) {
     if (sandbox::exists(file)) files_.push_back(file);
   }
   // The user's usual state folder holds keys too, even while another is in use.

@@ -17,14 +17,12 @@ struct Options {
 };
 
 void report(const runtime::Config::Listen& bound, const std::string& control, bool as_json) {
-  boost::json::object places{{"proxy", bound.proxy.text()},
-                             {"transparent", nullptr},
-                             {"dns", nullptr},
-                             {"metrics", nullptr},
-                             {"control", control}};
+  boost::json::object places{{"proxy", bound.proxy.text()}, {"transparent", nullptr}, {"dns", nullptr},
+                             {"metrics", nullptr},          {"admin", nullptr},       {"control", control}};
   if (bound.transparent) places["transparent"] = bound.transparent->text();
   if (bound.dns) places["dns"] = bound.dns->text();
   if (bound.metrics) places["metrics"] = bound.metrics->text();
+  if (bound.admin) places["admin"] = bound.admin->text();
   std::string line = "listening:";
   for (const auto& place : places) {
     if (place.value().is_string()) line += concat(" ", place.key(), "=", place.value().get_string());

@@ -6,8 +6,8 @@
 
 #include "proxy/base/text.hpp"
 #include "proxy/cli/command.hpp"
+#include "proxy/cli/control_client.hpp"
 #include "proxy/cli/pairs.hpp"
-#include "proxy/runtime/control_socket.hpp"
 
 namespace sallyport::cli {
 namespace {
@@ -28,13 +28,11 @@ struct Call {
 };
 
 int call(const Common& common, const Options& options, const Call& request) {
-  const auto config = runtime::load_config(common.config_file, common.state_dir);
-  if (!config) return fail(config.error());
-  const auto reply = runtime::call_control(config->state_dir, request.method, request.target, request.body);
+  const auto reply = call_gateway(common, request.method, request.target, request.body);
   if (!reply) return fail(reply.error());
   const json::value value = json::parse(reply->body);
   if (reply->status >= 400) {
-    return fail({std::string(value.at("message").as_string())}, reply->status == 404 ? exit_negative : exit_usage);
+    return fail({printable(value.at("message").as_string())}, reply->status == 404 ? exit_negative : exit_usage);
   }
   if (options.json) {
     std::cout << reply->body;

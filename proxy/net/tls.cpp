@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "proxy/base/text.hpp"
+#include "proxy/net/tls_server.hpp"
 
 namespace sallyport::net {
 namespace {
@@ -138,6 +139,18 @@ class Handshake {
     }
   }
 };
+
+std::shared_ptr<SSL_CTX> new_server_context() {
+  return new_context(TLS_server_method());
+}
+
+Task<Result<const SSL*>> accept_tls(Stream& client, SSL_CTX* context) {
+  SSL* ssl = Handshake::begin(client, context, false);
+  SSL_set_accept_state(ssl);
+  const Status done = co_await Handshake::drive(client);
+  if (!done) co_return done.error();
+  co_return ssl;
+}
 
 Tls::Tls(const certs::CurrentAuthority& current, certs::TrustStore roots)
     : current_(current), authority_(current.get()), roots_(std::move(roots)), leaves_(authority_) {}

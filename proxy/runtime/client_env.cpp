@@ -8,11 +8,6 @@
 namespace sallyport::runtime {
 namespace {
 
-Endpoint reachable(Endpoint listener) {
-  const bool wildcard = listener.address == IpAddress() || listener.address == IpAddress::from_v4(0);
-  return wildcard ? Endpoint{IpAddress::from_v4(0x7f000001), listener.port} : listener;
-}
-
 // The JVM splits its variable at spaces, and knows quotes but no escapes.
 std::string java_option(std::string_view name, std::string_view value) {
   const std::string_view quote = value.find_first_of(" \t'\"") == std::string_view::npos ? ""
@@ -23,10 +18,12 @@ std::string java_option(std::string_view name, std::string_view value) {
 
 // Java reads no proxy variable, and by default will not log in to a proxy for HTTPS. The JDK does not read the
 // login's two properties either: they are the conventional ones for a program's Authenticator.
-std::string java_options(const TrustFiles& trust, Endpoint proxy, std::string_view user, std::string_view password) {
+std::string java_options(const TrustFiles& trust, const Authority& proxy, std::string_view user,
+                         std::string_view password) {
   std::string options = java_option("javax.net.ssl.trustStore", trust.java_store);
   for (const std::string_view scheme : {"http", "https"}) {
-    options += java_option(concat(scheme, ".proxyHost"), proxy.address.text());
+    options += java_option(concat(scheme, ".proxyHost"),
+                           proxy.host.address() ? proxy.host.address()->text() : proxy.host.text());
     options += java_option(concat(scheme, ".proxyPort"), std::to_string(proxy.port));
     options += java_option(concat(scheme, ".proxyUser"), user);
     options += java_option(concat(scheme, ".proxyPassword"), password);
@@ -72,12 +69,17 @@ Result<TrustFiles> write_trust_files(const std::string& state_dir, const std::st
   return files;
 }
 
-std::string proxy_url(Endpoint proxy, const std::string& user, const std::string& password) {
-  return concat("http://", user, ":", password, "@", reachable(proxy).text());
+Authority reachable(Endpoint listener) {
+  const bool wildcard = listener.address == IpAddress() || listener.address == IpAddress::from_v4(0);
+  return {Host(wildcard ? IpAddress::from_v4(0x7f000001) : listener.address), listener.port};
 }
 
-std::map<std::string, std::string> client_variables(const TrustFiles& trust, Endpoint proxy, const std::string& user,
-                                                    const std::string& password) {
+std::string proxy_url(const Authority& proxy, const std::string& user, const std::string& password) {
+  return concat("http://", user, ":", password, "@", proxy.text());
+}
+
+std::map<std::string, std::string> client_variables(const TrustFiles& trust, const Authority& proxy,
+                                                    const std::string& user, const std::string& password) {
   auto variables = certs::trust_variables(trust.bundle, trust.ca);
   for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) {
     variables[name] = proxy_url(proxy, user, password);
@@ -87,7 +89,7 @@ std::map<std::string, std::string> client_variables(const TrustFiles& trust, End
   variables["APT_CONFIG"] = apt_settings_file(trust);
   variables["NODE_USE_ENV_PROXY"] = "1";
   variables["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic";  // Saves git a refused try without the login.
-  variables["JAVA_TOOL_OPTIONS"] = java_options(trust, reachable(proxy), user, password);
+  variables["JAVA_TOOL_OPTIONS"] = java_options(trust, proxy, user, password);
   return variables;
 }
 

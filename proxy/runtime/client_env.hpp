@@ -5,6 +5,7 @@
 #include <string>
 
 #include "proxy/base/address.hpp"
+#include "proxy/base/host.hpp"
 #include "proxy/base/result.hpp"
 
 namespace sallyport::runtime {
@@ -17,8 +18,11 @@ struct TrustFiles {
 // Writes them into `state_dir`/trust.
 Result<TrustFiles> write_trust_files(const std::string& state_dir, const std::string& ca_pem);
 
-std::string proxy_url(Endpoint proxy, const std::string& user, const std::string& password);
-std::map<std::string, std::string> client_variables(const TrustFiles& trust, Endpoint proxy, const std::string& user,
-                                                    const std::string& password);
+// Where a client on this host finds a listener.
+Authority reachable(Endpoint listener);
+
+std::string proxy_url(const Authority& proxy, const std::string& user, const std::string& password);
+std::map<std::string, std::string> client_variables(const TrustFiles& trust, const Authority& proxy,
+                                                    const std::string& user, const std::string& password);
 
 }  // namespace sallyport::runtime

@@ -25,6 +25,7 @@ constexpr unsigned most_workers = 1024;
 constexpr std::uint64_t smallest_head = 1024;
 constexpr std::uint64_t largest_head = std::uint64_t{16} << 20;
 constexpr std::uint64_t largest_count = 100'000'000;
+constexpr std::size_t longest_token_name = 64;
 
 unsigned usable_cores() {
   cpu_set_t cores;
@@ -64,12 +65,22 @@ Endpoint read_resolver(const Node& node) {
 }
 
 void read_listen(const Node& node, Config::Listen& listen) {
-  node.refuse_unsupported({"admin"});
-  node.expect_keys({"proxy", "transparent", "dns", "metrics"});
+  node.expect_keys({"proxy", "transparent", "dns", "metrics", "admin", "advertise"});
   if (const Node* value = node.find("proxy")) listen.proxy = read_endpoint(*value);
   if (const Node* value = node.find("transparent")) listen.transparent = read_endpoint(*value);
   if (const Node* value = node.find("dns")) listen.dns = read_endpoint(*value);
   if (const Node* value = node.find("metrics")) listen.metrics = read_endpoint(*value);
+  if (const Node* value = node.find("admin")) listen.admin = read_endpoint(*value);
+  if (const Node* value = node.find("advertise"))
+    listen.advertise = value->at.require(Authority::parse(value->text(), 0));
+}
+
+const std::string& read_token_name(const Node& node) {
+  const auto is_plain = [](char c) { return is_alpha(c) || is_digit(c) || c == '-' || c == '_' || c == '.'; };
+  if (node.nonempty_text().size() > longest_token_name || !std::ranges::all_of(node.scalar, is_plain)) {
+    node.fail("a token's name is at most 64 letters, digits, '-', '_' and '.'");
+  }
+  return node.scalar;
 }
 
 void read_limits(const Node& node, net::Limits& limits) {
@@ -139,13 +150,14 @@ class Reader {
   void read(const Node& root) {
     root.expect_version_1();
     root.expect_keys({"version", "state_dir", "policies", "baseline", "workers", "listen", "upstream", "limits",
-                      "audit", "ca", "secrets", "vault", "sessions"});
+                      "audit", "ca", "secrets", "vault", "sessions", "admin"});
     if (const Node* value = root.find("state_dir")) config_.state_dir = path(*value);
     config_.policies = paths(root, "policies");
     config_.baseline = paths(root, "baseline");
     if (const Node* value = root.find("workers"))
       config_.workers = static_cast<unsigned>(value->number(1, most_workers));
     if (const Node* value = root.find("listen")) read_listen(*value, config_.listen);
+    read_admin(root);
     if (const Node* value = root.find("upstream")) read_upstream(*value, config_.upstream);
     if (const Node* value = root.find("limits")) read_limits(*value, config_.limits);
     if (const Node* value = root.find("audit")) config_.audit = read_audit(*value, folder_);
@@ -217,6 +229,28 @@ class Reader {
     return proxy;
   }
 
+  void read_admin(const Node& root) {
+    const Node* node = root.find("admin");
+    if (!config_.listen.admin) {
+      if (node != nullptr) node->fail("'admin' needs 'listen.admin'");
+      return;
+    }
+    if (node != nullptr) node->expect_keys({"cert", "key", "tokens", "client_ca"});
+    if (node == nullptr || node->find("cert") == nullptr || node->find("key") == nullptr) {
+      root.get("listen").get("admin").fail("the control API on TCP needs TLS: give admin.cert and admin.key");
+    }
+    Config::Admin& admin = config_.admin;
+    admin.cert = path(node->get("cert"));
+    admin.key = reference(node->get("key"));
+    if (const Node* value = node->find("client_ca")) admin.client_ca = path(*value);
+    if (const Node* tokens = node->find("tokens")) {
+      for (const auto& [name, value] : tokens->entries()) admin.tokens[read_token_name(*name)] = reference(*value);
+    }
+    if (admin.tokens.empty() && admin.client_ca.empty()) {
+      node->fail("the control API on TCP needs a credential: give admin.tokens or admin.client_ca");
+    }
+  }
+
   void read_ca(const Node& node) {
     node.expect_keys({"cert", "key"});
     if (node.entries().empty()) return;
@@ -236,6 +270,8 @@ vault::Settings Config::secret_settings() const {
   if (upstream.proxy) settings.own_references.push_back(upstream.proxy->password);
   std::ranges::move(own_references(audit), std::back_inserter(settings.own_references));
   std::ranges::move(own_references(sessions), std::back_inserter(settings.own_references));
+  settings.own_references.push_back(admin.key);
+  for (const auto& [name, token] : admin.tokens) settings.own_references.push_back(token);
   std::erase(settings.own_references, "");
   return settings;
 }

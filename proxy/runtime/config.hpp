@@ -24,6 +24,7 @@ struct Config {
   struct Listen {
     Endpoint proxy{IpAddress::from_v4(0x7f000001), 3128};
     std::optional<Endpoint> transparent, dns, metrics, admin;
+    std::optional<Authority> advertise;  // Of the explicit proxy, as sessions are told.
   } listen;
 
   // The control API on `listen.admin`.

@@ -37,9 +37,10 @@ struct ControlApi {
   Runtime& runtime;
   const PolicySet& policies;  // A reload may replace its members while a handler waits.
   TrustFiles trust;
-  Endpoint proxy;
+  Authority proxy;  // Where sandboxes reach the explicit proxy.
   std::function<net::Task<Status>()> reload;
   bool draining = false;
+  mutable std::size_t calls_under_way = 0;  // A drain waits for them.
 
   net::Task<ControlReply> handle(ControlRequest& request) const;
 };

@@ -6,6 +6,7 @@ const std::vector<ControlRoute>& control_routes() {
   static const std::vector<ControlRoute> all = [] {
     std::vector<ControlRoute> routes;
     const auto add = [&](ControlRoutes more) { routes.insert(routes.end(), more.begin(), more.end()); };
+    add(gateway_routes());
     add(session_routes());
     return routes;
   }();

@@ -5,6 +5,7 @@
 
 namespace sallyport::runtime {
 
+ControlRoutes gateway_routes();
 ControlRoutes session_routes();
 
 }  // namespace sallyport::runtime

@@ -1,31 +1,17 @@
 #include "proxy/runtime/control_socket.hpp"
 
 #include "proxy/base/text.hpp"
-#include "proxy/http/http1_client.hpp"
 #include "proxy/http/http1_origin.hpp"
 #include "proxy/net/socket.hpp"
 #include "proxy/runtime/control_descriptors.hpp"
+#include "proxy/runtime/control_exchange.hpp"
 
 namespace sallyport::runtime {
 namespace {
 
 using net::Task;
 
-constexpr std::size_t largest_request = std::size_t{1} << 20;
-constexpr std::size_t largest_reply = std::size_t{256} << 20;
-constexpr std::chrono::seconds longest_call{30};
 constexpr net::Limits limits;
-
-Task<Result<std::string>> read_whole(http::Source& source, std::size_t largest) {
-  std::string body;
-  for (;;) {
-    const auto piece = co_await source.read();
-    if (!piece) co_return Error{piece.error().message};
-    if (piece->bytes.size() > largest - body.size()) co_return Error{"the body is too large"};
-    body += piece->bytes;
-    if (piece->last) co_return body;
-  }
-}
 
 uid_t user_of(int socket) {
   ucred peer{.uid = static_cast<uid_t>(-1)};
@@ -34,41 +20,19 @@ uid_t user_of(int socket) {
   return peer.uid;
 }
 
-Task<> answer(http::Http1Client& client, const ControlApi& api, ControlRequest& request) {
-  auto body = co_await read_whole(client, largest_request);
-  ControlReply reply;
-  if (client.fault() || !body) {
-    reply = control_error(400, client.fault() ? client.fault()->message : body.error().message);
-  } else {
-    request.body = std::move(*body);
-    reply = co_await api.handle(request);
-  }
-  api.runtime.record_control_call(
-      {.method = request.method, .path = request.target, .account = request.caller.name, .status = reply.status});
-  reply.body += '\n';
-  http::ResponseHead head{reply.status};
-  head.fields.add("Content-Type", "application/json");
-  head.body = {client.head().method != "HEAD", reply.body.size()};
-  client.send_head(head);
-  const http::Piece whole{reply.body, true};
-  co_await client.write(whole);
-  co_return Done{};
-}
-
 Task<> serve_caller(UniqueFd socket, const ControlApi& api) {
   const Caller caller{.name = std::to_string(user_of(socket.get())), .local = true};
   net::Stream stream{net::Descriptor(std::move(socket))};
   auto descriptors = co_await receive_descriptors(stream, net::Clock::now() + limits.idle_client_timeout);
-  if (!descriptors) co_return Done{};
+  if (stream.input().empty()) co_return Done{};
   http::Http1Client client(stream, limits);
-  for (;;) {
+  for (bool open = true; open;) {
     const bool has_request = co_await client.next();
-    if (!has_request) co_return Done{};
-    ControlRequest request{
-        .method = std::string(client.head().method), .target = std::string(client.head().target), .caller = caller};
-    request.descriptors.swap(*descriptors);
-    co_await net::within(net::Clock::now() + longest_call, answer(client, api, request));
+    if (!has_request) break;
+    auto given = std::exchange(descriptors, std::vector<UniqueFd>());
+    open = co_await answer_call(client, api, caller, std::move(given));
   }
+  co_return Done{};
 }
 
 Task<Result<ControlReply>> call(UniqueFd socket, const http::RequestHead& request, std::string_view body) {
@@ -79,14 +43,14 @@ Task<Result<ControlReply>> call(UniqueFd socket, const http::RequestHead& reques
   co_await gateway.write(whole);
   const auto head = co_await gateway.read_head();
   if (!head) co_return Error{"the gateway closed its control socket without an answer"};
-  auto text = co_await read_whole(gateway, largest_reply);
+  auto text = co_await read_whole(gateway, largest_control_reply);
   if (!text) co_return text.error();
   ControlReply reply{head->status, std::move(*text)};
   co_return reply;
 }
 
 Task<> call_in_time(Task<Result<ControlReply>> calling, Result<ControlReply>& reply) {
-  auto answered = co_await net::within(net::Clock::now() + longest_call, std::move(calling));
+  auto answered = co_await net::within(net::Clock::now() + longest_control_call, std::move(calling));
   if (answered) reply = std::move(*answered);
   co_return Done{};
 }

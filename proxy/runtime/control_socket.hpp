@@ -7,6 +7,9 @@
 namespace sallyport::runtime {
 
 constexpr const char* control_socket_name = "admin.sock";
+// For clients. The gateway gives up on a call sooner, and says so.
+constexpr std::chrono::seconds longest_control_call{40};
+constexpr std::size_t largest_control_reply = std::size_t{256} << 20;
 
 // Until cancelled.
 net::Task<> serve_control(UniqueFd listener, const ControlApi& api);

@@ -11,6 +11,9 @@
 #include "proxy/base/text.hpp"
 #include "proxy/net/socket.hpp"
 #include "proxy/runtime/control_socket.hpp"
+#include "proxy/runtime/control_tcp.hpp"
+#include "proxy/runtime/reloader.hpp"
+#include "proxy/runtime/service_manager.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -36,35 +39,49 @@ Result<UniqueFd> claim(const std::string& state_dir) {
   return system_error(concat("cannot lock ", printable(state_dir)), code);
 }
 
-void reload(const Config& config, Runtime& runtime, PolicySet& policies) {
-  auto loaded = load_policies(config.policies, config.baseline);
-  const Status applied = loaded ? runtime.rebind(*loaded) : loaded.error();
-  if (!applied) {
-    runtime.announce_rejection(applied.error());
-    log::error(concat("reload failed, and nothing has changed: ", applied.error().message));
-    return;
-  }
-  policies = std::move(*loaded);
-  for (const auto& [name, policy] : policies) runtime.announce(*policy);
-  log::info(concat("reloaded; policies: ", std::to_string(policies.size())));
+struct ControlListeners {
+  UniqueFd socket;
+  UniqueFd tcp;  // Only with `listen.admin`.
+};
+
+// Before the sandboxes' listeners open, so that none of them ever reaches it.
+Result<UniqueFd> listen_for_admin(const Config& config, Runtime& runtime, Reloadable& current) {
+  if (!config.listen.admin) return UniqueFd();
+  auto identity = AdminIdentity::load(config.admin, runtime.secrets());
+  if (!identity) return identity.error();
+  current.admin = std::move(*identity);
+  auto listener = net::listen_tcp(*config.listen.admin);
+  if (listener) runtime.add_own_listener(net::local_endpoint(listener->get()));
+  return listener;
 }
 
-net::Task<> run(const Config& config, PolicySet& policies, ControlApi& api, UniqueFd control, UniqueFd signal_fd) {
+bool is_busy(const ControlApi& api) {
+  return api.runtime.connections() > 0 || api.calls_under_way > 0;
+}
+
+net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, ControlListeners control,
+                UniqueFd signal_fd) {
+  Reloader reloader(config, api, current);
+  api.reload = [&reloader] { return reloader.reload(); };
   net::TaskSet serving;
-  serving.spawn(serve_control(std::move(control), api));
+  serving.spawn(reloader.run());
+  serving.spawn(serve_control(std::move(control.socket), api));
+  if (control.tcp) serving.spawn(serve_control_on_tcp(std::move(control.tcp), api, current.admin));
+  tell_service_manager(ServiceState::ready);
   net::Descriptor signals(std::move(signal_fd));
   net::Instant stop_at = net::never;
-  while (stop_at == net::never || (api.runtime.connections() > 0 && net::Clock::now() < stop_at)) {
+  while (stop_at == net::never || (is_busy(api) && net::Clock::now() < stop_at)) {
     co_await signals.readable(stop_at == net::never ? net::Clock::now() + housekeeping_interval : net::Clock::now());
     signals.note_read();
     api.runtime.forget_expired();
     api.runtime.follow_authority();
     signalfd_siginfo received{};
     if (read(signals.fd(), &received, sizeof received) <= 0) continue;
-    if (received.ssi_signo == SIGHUP) reload(config, api.runtime, policies);
+    if (received.ssi_signo == SIGHUP) reloader.ask();
     if (received.ssi_signo != SIGTERM && received.ssi_signo != SIGINT) continue;
     if (stop_at != net::never) break;
     log::info("draining; a second signal stops at once");
+    tell_service_manager(ServiceState::stopping);
     api.draining = true;
     api.runtime.drain();
     stop_at = net::Clock::now() + config.limits.drain_timeout;
@@ -79,6 +96,7 @@ Status serve(const Config& config, const std::function<void(const Config::Listen
   if (!signals) return system_error("cannot watch for signals");
   auto policies = load_policies(config.policies, config.baseline);
   if (!policies) return policies.error();
+  Reloadable current{std::move(*policies)};
   const auto lock = claim(config.state_dir);
   if (!lock) return lock.error();
   const auto started = Runtime::start(config);
@@ -86,19 +104,23 @@ Status serve(const Config& config, const std::function<void(const Config::Listen
   Runtime& runtime = **started;
   auto trust = write_trust_files(config.state_dir, runtime.authority().pem());
   if (!trust) return trust.error();
-  const auto bound = runtime.listen();
+  auto admin = listen_for_admin(config, runtime, current);
+  if (!admin) return admin.error();
+  auto bound = runtime.listen();
   if (!bound) return bound.error();
+  if (*admin) bound->admin = net::local_endpoint(admin->get());
   auto control = net::listen_unix(config.state_dir, control_socket_name);
   if (!control) return control.error();
 
-  if (policies->empty())
+  if (current.policies.empty())
     log::warn("there is no policy, so no session can be made: give -p, or `policies` in the configuration");
-  for (const auto& [name, policy] : *policies) runtime.announce(*policy);
+  for (const auto& [name, policy] : current.policies) runtime.announce(*policy);
   const std::string control_path = concat(config.state_dir, "/", control_socket_name);
   ready(*bound, control_path);
   runtime.export_to_standard_output();
-  ControlApi api{runtime, *policies, std::move(*trust), bound->proxy};
-  net::Loop().run(run(config, *policies, api, std::move(*control), std::move(signals)));
+  ControlApi api{runtime, current.policies, std::move(*trust),
+                 config.listen.advertise.value_or(reachable(bound->proxy))};
+  net::Loop().run(run(config, current, api, {std::move(*control), std::move(*admin)}, std::move(signals)));
   unlink(control_path.c_str());
   return Done{};
 }

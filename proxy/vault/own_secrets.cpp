@@ -62,7 +62,9 @@ bool is_in_procfs(const std::string& path) {
 OwnSecrets::OwnSecrets(const Settings& settings) {
   std::vector<std::string> texts = settings.own_references;
   texts.insert(texts.end(), {settings.vault.token, "env://VAULT_TOKEN", "env://BAO_TOKEN", "env://VAULT_SECRET_ID",
-                             "file://" + vault_token_file(), concat("file://", vault_variable("CLIENT_KEY"))});
+                             "env://SALLYPORT_ADMIN_TOKEN", concat("file://", variable("SALLYPORT_ADMIN_TOKEN_FILE")),
+                             concat("file://", variable("SALLYPORT_ADMIN_KEY")), "file://" + vault_token_file(),
+                             concat("file://", vault_variable("CLIENT_KEY"))});
   for (const std::string& text : texts) {
     if (auto reference = SecretRef::parse(text)) references_.push_back(*std::move(reference));
   }

@@ -1,0 +1,99 @@
+#include "proxy/runtime/reloader.hpp"
+
+#include <sys/eventfd.h>
+
+#include "proxy/base/log.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/net/loop.hpp"
+#include "proxy/runtime/service_manager.hpp"
+#include "proxy/vault/background.hpp"
+
+namespace sallyport::runtime {
+namespace {
+
+struct JoinedThread {
+  std::thread thread;
+  ~JoinedThread() {
+    if (thread.joinable()) thread.join();
+  }
+};
+
+// Large policies and a slow vault take seconds, for which revocations must not wait. Cancelling it waits for `work`.
+net::Task<Result<Reloadable>> on_a_thread(const std::function<Result<Reloadable>()>& work) {
+  UniqueFd event(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+  if (!event) co_return system_error("cannot begin the reload");
+  net::Descriptor ended(std::move(event));
+  Result<Reloadable> result = Error{};
+  const auto run = [&work, &result, fd = ended.fd()] {
+    try {
+      result = work();
+    } catch (const std::exception& error) {
+      result = Error{error.what()};
+    }
+    eventfd_write(fd, 1);
+  };
+  JoinedThread worker;
+  try {
+    worker.thread = vault::start_background_thread(run);
+  } catch (const std::system_error& error) {
+    co_return Error{concat("cannot begin the reload: ", error.what())};
+  }
+  for (eventfd_t count = 0; eventfd_read(ended.fd(), &count) != 0;) {
+    ended.note_read();
+    co_await ended.readable();
+  }
+  worker.thread.join();
+  co_return result;
+}
+
+}  // namespace
+
+void Reloader::ask() {
+  if (!next_) next_ = std::make_shared<Outcome>();
+  asked_.notify();
+}
+
+net::Task<Status> Reloader::reload() {
+  ask();
+  const std::shared_ptr<Outcome> outcome = next_;
+  while (!*outcome) co_await ended_.wait();
+  co_return **outcome;
+}
+
+net::Task<> Reloader::run() {
+  const std::function<Result<Reloadable>()> reading = [this] { return read(); };
+  for (;;) {
+    while (!next_) co_await asked_.wait();
+    const std::shared_ptr<Outcome> outcome = std::exchange(next_, nullptr);
+    if (!api_.draining) tell_service_manager(ServiceState::reloading);
+    auto loaded = co_await on_a_thread(reading);
+    *outcome = apply(std::move(loaded));
+    if (!api_.draining) tell_service_manager(ServiceState::ready);
+    ended_.notify();
+  }
+}
+
+Result<Reloadable> Reloader::read() const {
+  auto policies = load_policies(config_.policies, config_.baseline);
+  if (!policies) return policies.error();
+  if (!config_.listen.admin) return Reloadable{std::move(*policies)};
+  auto admin = AdminIdentity::load(config_.admin, api_.runtime.secrets());
+  if (!admin) return admin.error();
+  return Reloadable{std::move(*policies), std::move(*admin)};
+}
+
+Status Reloader::apply(Result<Reloadable> loaded) {
+  const Status applied = loaded ? api_.runtime.rebind(loaded->policies) : loaded.error();
+  if (!applied) {
+    api_.runtime.announce_rejection(applied.error());
+    const Error failure{concat("reload failed, and nothing has changed: ", applied.error().message)};
+    log::error(failure.message);
+    return failure;
+  }
+  current_ = std::move(*loaded);
+  for (const auto& [name, policy] : current_.policies) api_.runtime.announce(*policy);
+  log::info(concat("reloaded; policies: ", std::to_string(current_.policies.size())));
+  return Done{};
+}
+
+}  // namespace sallyport::runtime

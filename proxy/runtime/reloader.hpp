@@ -1,0 +1,40 @@
+// Reloads, one at a time and each all or nothing, whether a signal or a call asks.
+#pragma once
+
+#include "proxy/runtime/admin_identity.hpp"
+#include "proxy/runtime/control_api.hpp"
+
+namespace sallyport::runtime {
+
+// What a reload replaces.
+struct Reloadable {
+  PolicySet policies;
+  std::shared_ptr<const AdminIdentity> admin;  // Null without `listen.admin`.
+};
+
+class Reloader {
+ public:
+  Reloader(const Config& config, const ControlApi& api, Reloadable& current)
+      : config_(config), api_(api), current_(current) {}
+
+  // Does the work, until cancelled.
+  net::Task<> run();
+  // Asks for a reload that reads the files after now. Those who ask before it begins share it.
+  void ask();
+  // The same, and waits for the outcome.
+  net::Task<Status> reload();
+
+ private:
+  using Outcome = std::optional<Status>;
+
+  Result<Reloadable> read() const;
+  Status apply(Result<Reloadable> loaded);
+
+  const Config& config_;
+  const ControlApi& api_;
+  Reloadable& current_;
+  std::shared_ptr<Outcome> next_;  // Null unless one is asked for.
+  net::Signal asked_, ended_;
+};
+
+}  // namespace sallyport::runtime
