@@ -3,6 +3,7 @@ project(sallyport VERSION 0.1.0 LANGUAGES CXX)
 
 option(SALLYPORT_TESTS "Build the unit tests" OFF)
 option(SALLYPORT_WERROR "Treat warnings as errors" OFF)
+set(SALLYPORT_SANITIZE "" CACHE STRING "Build with sanitizers: address (with undefined behaviour) or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -38,6 +39,12 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 
+# Code that no request waits for is optimised less, which saves a third of its build time.
+set(cold_options $<$<CONFIG:Release>:-O1>)
+if(SALLYPORT_SANITIZE)
+  include(tests/sanitizers.cmake)
+endif()
+
 # Reading these again for each file is a third of the build. clang-tidy runs without them, and so finds a missing include.
 set(common_headers <algorithm> <array> <atomic> <chrono> <coroutine> <filesystem> <functional> <iostream> <map> <memory>
                    <memory_resource> <mutex> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
@@ -45,8 +52,6 @@ file(GENERATE OUTPUT no_code.cpp CONTENT "")
 add_library(hot_headers OBJECT ${PROJECT_BINARY_DIR}/no_code.cpp)
 target_precompile_headers(hot_headers PRIVATE ${common_headers})
 
-# Code that no request waits for is optimised less, which saves a third of its build time.
-set(cold_options $<$<CONFIG:Release>:-O1>)
 set(cold_headers ${common_headers} <boost/json/parse.hpp> <boost/json/serialize.hpp> <boost/json/value.hpp>)
 add_library(cold_headers OBJECT ${PROJECT_BINARY_DIR}/no_code.cpp)
 target_compile_options(cold_headers PRIVATE ${cold_options})

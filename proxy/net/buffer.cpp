@@ -11,7 +11,11 @@ namespace {
 
 // A batch, one more TLS record, and the framing around them.
 constexpr std::size_t block_size = batch_size + std::size_t{20} * 1024;
+#ifdef __SANITIZE_ADDRESS__
+constexpr std::size_t kept_blocks = 0;
+#else
 constexpr std::size_t kept_blocks = 64;
+#endif
 
 thread_local std::vector<std::unique_ptr<char[]>> free_blocks;
 
