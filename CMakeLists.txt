@@ -84,6 +84,7 @@ target_link_libraries(sallyport PRIVATE ${libraries})
 target_compile_options(sallyport PRIVATE ${cold_options})
 target_precompile_headers(sallyport PRIVATE ${cold_headers})
 
+add_subdirectory(deploy)
 if(SALLYPORT_TESTS)
   add_subdirectory(tests)
 endif()

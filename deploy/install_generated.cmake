@@ -1,0 +1,12 @@
+# Runs at installation, when the prefix is known and `program` is built. CMake makes the folders and keeps the manifest.
+string(RANDOM LENGTH 12 unique)
+cmake_path(GET program PARENT_PATH drafts)
+string(APPEND drafts /install-${unique})
+
+configure_file(${CMAKE_CURRENT_LIST_DIR}/systemd/sallyport.service.in ${drafts}/sallyport.service @ONLY)
+file(INSTALL ${drafts}/sallyport.service DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/systemd/system)
+
+execute_process(COMMAND ${program} __man OUTPUT_FILE ${drafts}/sallyport.1 COMMAND_ERROR_IS_FATAL ANY)
+file(INSTALL ${drafts}/sallyport.1 DESTINATION ${CMAKE_INSTALL_PREFIX}/share/man/man1)
+
+file(REMOVE_RECURSE ${drafts})
