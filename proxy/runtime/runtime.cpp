@@ -163,6 +163,16 @@ void Runtime::announce(const policy::Policy& policy) {
   warn_if_unrecorded(state_->record({.kind = audit::Kind::policy, .session = &facts, .method = "loaded"}));
 }
 
+gateway::Gateway& Runtime::gateway() {
+  return *state_->gateway;
+}
+
+void Runtime::record_session(const session::Session& session, std::string_view what, std::string_view message) {
+  const gateway::Terms terms(session);
+  warn_if_unrecorded(
+      state_->record({.kind = audit::Kind::session, .session = &terms.facts, .method = what, .message = message}));
+}
+
 void Runtime::announce_rejection(const Error& error) {
   warn_if_unrecorded(state_->record(
       {.kind = audit::Kind::policy, .action = audit::Action::denied, .method = "rejected", .message = error.message}));

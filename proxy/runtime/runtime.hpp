@@ -17,6 +17,10 @@
 #include "proxy/runtime/policy_set.hpp"
 #include "proxy/session/store.hpp"
 
+namespace sallyport::gateway {
+class Gateway;
+}
+
 namespace sallyport::runtime {
 
 // The configured CA, or the state folder's, which is made on first use. It starts no thread.
@@ -29,6 +33,7 @@ struct SessionRequest {
   std::map<std::string, std::string> labels;
   std::optional<std::chrono::seconds> ttl;  // Nothing for a session that ends with the process.
   std::optional<IpAddress> source;
+  bool node_only = false;  // No other gateway of a fleet serves it. A `source` implies this.
 };
 
 // The only time that the tokens and the login are in the clear.
@@ -77,6 +82,8 @@ class Runtime {
   void forget_expired();
   // Moves each live session to the policy of the same name: all of them, or on an error none.
   Status rebind(const PolicySet& policies);
+  gateway::Gateway& gateway();
+  void record_session(const session::Session& session, std::string_view what, std::string_view message);
   void announce_rejection(const Error& error);
   // Its `path` may be the whole target.
   void record_control_call(audit::Event call);

@@ -22,6 +22,7 @@ Status Store::add(const std::shared_ptr<Session>& session) {
       return Error{concat("session ", holder->description().id, " already holds the source ", source->text())};
     }
     by_source_[*source] = session;
+    ++sources_generation_;
   }
   by_id_[session->description().id] = session;
   return Done{};
@@ -30,7 +31,9 @@ Status Store::add(const std::shared_ptr<Session>& session) {
 void Store::forget_source(const std::shared_ptr<Session>& session) {
   const auto& source = session->description().source;
   const auto found = source ? by_source_.find(*source) : by_source_.end();
-  if (found != by_source_.end() && found->second == session) by_source_.erase(found);
+  if (found == by_source_.end() || found->second != session) return;
+  by_source_.erase(found);
+  ++sources_generation_;
 }
 
 std::shared_ptr<Session> Store::remove(std::string_view id) {

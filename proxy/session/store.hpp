@@ -22,6 +22,8 @@ class Store {
   std::shared_ptr<Session> find(std::string_view id) const;
   std::shared_ptr<Session> find(IpAddress source) const;
   Sessions list() const;
+  // Changes whenever a source address gains or loses a session. Read it before the look-up that is to be cached.
+  std::uint64_t sources_generation() const { return sources_generation_.load(std::memory_order_acquire); }
 
  private:
   void forget_source(const std::shared_ptr<Session>& session);
@@ -29,6 +31,7 @@ class Store {
   mutable std::shared_mutex mutex_;
   std::map<std::string, std::shared_ptr<Session>, std::less<>> by_id_;
   std::map<IpAddress, std::shared_ptr<Session>> by_source_;
+  std::atomic<std::uint64_t> sources_generation_{1};
 };
 
 }  // namespace sallyport::session
