@@ -1,0 +1,208 @@
+openapi: 3.1.0
+info:
+  title: Sallyport control API
+  version: "1"
+  description: >-
+    Manages the sessions and policies of a running `sallyport serve`, on `admin.sock` in its state folder or over TLS on
+    `listen.admin`. Whoever can open the socket needs no credential. Replies may gain members; a request with an unknown
+    member is refused.
+servers:
+  - url: https://{gateway}
+    variables:
+      gateway: {default: "127.0.0.1:9465", description: "The address in `listen.admin`"}
+security:
+  - token: []
+  - certificate: []
+
+paths:
+  /v1/sessions:
+    get:
+      operationId: listSessions
+      summary: List the live sessions
+      responses:
+        "200":
+          description: The sessions, without their tokens
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createSession
+      summary: Make a session
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SessionRequest"}
+      responses:
+        "201":
+          description: The session and, this once, what its sandbox needs
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/NewSession"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{id}:
+    parameters:
+      - $ref: "#/components/parameters/SessionId"
+    get:
+      operationId: getSession
+      summary: Describe a session
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSession"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: revokeSession
+      summary: End a session and its open streams
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSession"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/policies:
+    get:
+      operationId: listPolicies
+      summary: List the policies in use
+      responses:
+        "200":
+          description: The policies, by name
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Policy"}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/reload:
+    post:
+      operationId: reload
+      summary: Have this gateway read its policies and this API's credentials again, all or nothing
+      responses:
+        "200":
+          description: Every live session is under the new policies
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Reloaded"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "422":
+          description: Something that it read cannot be used, and nothing has changed
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Error"}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: "One of `admin.tokens`"}
+    certificate: {type: mutualTLS, description: "A client certificate issued under `admin.client_ca`"}
+
+  parameters:
+    SessionId: {name: id, in: path, required: true, schema: {type: string}}
+
+  responses:
+    Session:
+      description: The session
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Session"}
+    BadRequest:
+      description: The request is wrong, and nothing has changed
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Unauthorized:
+      description: No valid credential was shown. The connection is closed
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    NoSession:
+      description: No live session has this id
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Unavailable:
+      description: The gateway cannot do this now; another gateway, or a later call, may
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Error:
+      description: Any other failure. After a 504 the call may yet take effect
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+
+  schemas:
+    Error:
+      type: object
+      required: [message]
+      properties:
+        message: {type: string}
+
+    Text: {type: string, maxLength: 1024, description: "One line, of at most 1,024 bytes"}
+    Pairs:
+      type: object
+      maxProperties: 64
+      additionalProperties: {$ref: "#/components/schemas/Text"}
+    Strings:
+      type: object
+      additionalProperties: {type: string}
+
+    SessionRequest:
+      type: object
+      required: [policy]
+      additionalProperties: false
+      properties:
+        policy: {$ref: "#/components/schemas/Text", description: "The name of a policy that the gateway has loaded"}
+        ttl: {type: string, default: 1h, examples: [90m], description: "How long it lasts; at least 1s"}
+        tenant: {$ref: "#/components/schemas/Text", description: "`${tenant}` in the policy, and a field of its events"}
+        params: {$ref: "#/components/schemas/Pairs", description: "Values for the policy's parameters"}
+        labels: {$ref: "#/components/schemas/Pairs", description: "Put on its events"}
+        source: {type: string, description: "An IP address whose connections belong to it without a login"}
+
+    Session:
+      type: object
+      required: [id, policy, policy_hash, tenant, params, labels, source, credentials, created_at, expires_at]
+      properties:
+        id: {type: string}
+        policy: {type: string}
+        policy_hash: {type: string}
+        tenant: {type: string}
+        params: {$ref: "#/components/schemas/Strings", description: "With the policy's defaults"}
+        labels: {$ref: "#/components/schemas/Strings"}
+        source: {type: [string, "null"]}
+        credentials: {type: array, items: {type: string}, description: "Their names"}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: [string, "null"], format: date-time}
+
+    NewSession:
+      allOf:
+        - $ref: "#/components/schemas/Session"
+        - type: object
+          required: [proxy_url, ca_file, ca_pem, tokens, env]
+          properties:
+            proxy_url: {type: string, description: "The explicit proxy, with the session's login"}
+            ca_file: {type: string, description: "A path on the gateway's host"}
+            ca_pem: {type: string, description: "The CA that the sandbox must trust"}
+            tokens: {$ref: "#/components/schemas/Strings", description: "By credential"}
+            env: {$ref: "#/components/schemas/Strings", description: "The tokens, and the proxy and trust variables"}
+
+    Policy:
+      type: object
+      required: [name, hash, observes]
+      properties:
+        name: {type: string}
+        hash: {type: string, description: "As in `policy_hash`, and in audit events"}
+        observes: {type: boolean, description: "It lets through what its allow rules would refuse"}
+
+    Reloaded:
+      type: object
+      required: [policies]
+      properties:
+        policies: {type: array, items: {$ref: "#/components/schemas/Policy"}}
