@@ -1,18 +1,18 @@
-openapi: 3.1.0
+openapi: 3.0.3
 info:
   title: Sallyport control API
   version: "1"
   description: >-
     Manages the sessions and policies of a running `sallyport serve`, on `admin.sock` in its state folder or over TLS on
-    `listen.admin`. Whoever can open the socket needs no credential. Replies may gain members; a request with an unknown
-    member is refused.
+    `listen.admin`. A caller over TLS shows a bearer token, or a client certificate issued under `admin.client_ca`; whoever
+    can open the socket needs neither. Replies may gain members; a request with an unknown member is refused.
 servers:
   - url: https://{gateway}
     variables:
       gateway: {default: "127.0.0.1:9465", description: "The address in `listen.admin`"}
 security:
   - token: []
-  - certificate: []
+  - {}  # The socket, or a client certificate.
 
 paths:
   /v1/sessions:
@@ -101,7 +101,6 @@ paths:
 components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: "One of `admin.tokens`"}
-    certificate: {type: mutualTLS, description: "A client certificate issued under `admin.client_ca`"}
 
   parameters:
     SessionId: {name: id, in: path, required: true, schema: {type: string}}
@@ -146,24 +145,25 @@ components:
         message: {type: string}
 
     Text: {type: string, maxLength: 1024, description: "One line, of at most 1,024 bytes"}
-    Pairs:
-      type: object
-      maxProperties: 64
-      additionalProperties: {$ref: "#/components/schemas/Text"}
-    Strings:
-      type: object
-      additionalProperties: {type: string}
 
     SessionRequest:
       type: object
       required: [policy]
       additionalProperties: false
       properties:
-        policy: {$ref: "#/components/schemas/Text", description: "The name of a policy that the gateway has loaded"}
-        ttl: {type: string, default: 1h, examples: [90m], description: "How long it lasts; at least 1s"}
-        tenant: {$ref: "#/components/schemas/Text", description: "`${tenant}` in the policy, and a field of its events"}
-        params: {$ref: "#/components/schemas/Pairs", description: "Values for the policy's parameters"}
-        labels: {$ref: "#/components/schemas/Pairs", description: "Put on its events"}
+        policy: {type: string, maxLength: 1024, description: "The name of a policy that the gateway has loaded"}
+        ttl: {type: string, default: 1h, example: 90m, description: "How long it lasts; at least 1s"}
+        tenant: {type: string, maxLength: 1024, description: "`${tenant}` in the policy, and a field of its events"}
+        params:
+          type: object
+          description: Values for the policy's parameters
+          maxProperties: 64
+          additionalProperties: {$ref: "#/components/schemas/Text"}
+        labels:
+          type: object
+          description: Put on its events
+          maxProperties: 64
+          additionalProperties: {$ref: "#/components/schemas/Text"}
         source: {type: string, description: "An IP address whose connections belong to it without a login"}
 
     Session:
@@ -174,12 +174,12 @@ components:
         policy: {type: string}
         policy_hash: {type: string}
         tenant: {type: string}
-        params: {$ref: "#/components/schemas/Strings", description: "With the policy's defaults"}
-        labels: {$ref: "#/components/schemas/Strings"}
-        source: {type: [string, "null"]}
+        params: {type: object, additionalProperties: {type: string}, description: "With the policy's defaults"}
+        labels: {type: object, additionalProperties: {type: string}}
+        source: {type: string, nullable: true}
         credentials: {type: array, items: {type: string}, description: "Their names"}
         created_at: {type: string, format: date-time}
-        expires_at: {type: [string, "null"], format: date-time}
+        expires_at: {type: string, nullable: true, format: date-time}
 
     NewSession:
       allOf:
@@ -190,8 +190,8 @@ components:
             proxy_url: {type: string, description: "The explicit proxy, with the session's login"}
             ca_file: {type: string, description: "A path on the gateway's host"}
             ca_pem: {type: string, description: "The CA that the sandbox must trust"}
-            tokens: {$ref: "#/components/schemas/Strings", description: "By credential"}
-            env: {$ref: "#/components/schemas/Strings", description: "The tokens, and the proxy and trust variables"}
+            tokens: {type: object, additionalProperties: {type: string}, description: "By credential"}
+            env: {type: object, additionalProperties: {type: string}, description: "The sandbox's variables"}
 
     Policy:
       type: object
@@ -203,6 +203,7 @@ components:
 
     Reloaded:
       type: object
-      required: [policies]
+      required: [policies, restart_needed]
       properties:
         policies: {type: array, items: {$ref: "#/components/schemas/Policy"}}
+        restart_needed: {type: boolean, description: "The configuration file has changed, which only a restart takes up"}
