@@ -5,6 +5,8 @@
 #include <map>
 
 #include "proxy/base/text.hpp"
+#include "proxy/cli/outline.hpp"
+#include "proxy/cli/service.hpp"
 
 namespace sallyport::cli {
 
@@ -15,6 +17,8 @@ struct Invocation {
 };
 
 namespace {
+
+constexpr std::string_view example_heading = "Example:\n  ";
 
 std::multimap<int, void (*)(Command&)>& registry() {
   static std::multimap<int, void (*)(Command&)> declared;
@@ -29,7 +33,7 @@ void add_common_options(CLI::App& app, Common& common) {
 CLI::App& add_subcommand(CLI::App& parent, const std::string& name, const std::string& summary,
                          const std::string& example, Common& common) {
   CLI::App& app = *parent.add_subcommand(name, summary);
-  app.footer("Example:\n  " + example);
+  app.footer(concat(example_heading, example));
   app.require_subcommand(0, 1);
   add_common_options(app, common);
   return app;
@@ -56,6 +60,29 @@ std::string choices_after(const CLI::App& app) {
   for (const CLI::App* choice : app.get_subcommands({}))
     names += concat(names.empty() ? "; the commands are " : ", ", choice->get_name());
   return names;
+}
+
+Outline outline_of(const CLI::App& app, const Invocation& invocation) {
+  Outline outline{app.get_name(), app.get_description(), app.get_footer().substr(example_heading.size())};
+  outline.wraps_a_program = &app == invocation.wrapper;
+  for (const CLI::Option* option : app.get_options()) {
+    Outline::Argument argument{.help = option->get_description(),
+                               .takes_value = option->get_items_expected_max() > 0,
+                               .required = option->get_required(),
+                               .repeats = option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll};
+    for (const std::string& name : option->get_snames()) argument.names.push_back(concat("-", name));
+    for (const std::string& name : option->get_lnames()) argument.names.push_back(concat("--", name));
+    if (option->get_positional()) argument.names = {option->get_name(true)};
+    (option->get_positional() ? outline.positionals : outline.options).push_back(std::move(argument));
+  }
+  for (const CLI::App* below : app.get_subcommands({})) outline.commands.push_back(outline_of(*below, invocation));
+  return outline;
+}
+
+// Such as "secret set".
+std::string path_of(const CLI::App& command) {
+  const CLI::App& parent = *command.get_parent();
+  return parent.get_parent() == nullptr ? command.get_name() : concat(path_of(parent), " ", command.get_name());
 }
 
 void default_from_environment(std::string& value, const char* variable) {
@@ -114,12 +141,19 @@ Registration::Registration(int position, void (*declare)(Command& root)) noexcep
 int dispatch(int argc, char** argv) {
   CLI::App app("A default-deny egress proxy and secret-injection gateway for sandboxes.", "sallyport");
   app.set_version_flag("--version", "sallyport " SALLYPORT_VERSION);
-  app.footer("Example:\n  sallyport run --allow example.com -- curl https://example.com/");
+  app.footer(concat(example_heading, "sallyport run --allow example.com -- curl https://example.com/"));
   app.require_subcommand(0, 1);
   Invocation invocation;
   add_common_options(app, invocation.common);
   Command root(app, invocation);
   for (const auto& [position, declare] : registry()) declare(root);
+  // These two serve the installation and the shells' scripts, so the help leaves them out.
+  if (const std::string_view first = argc > 1 ? argv[1] : ""; first == "__man" || first == "__complete") {
+    const Outline program = outline_of(app, invocation);
+    const std::vector<std::string> words(argv + 2, argv + argc);
+    std::cout << (first == "__man" ? man_page(program) : completions(program, words));
+    return exit_ok;
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -135,7 +169,9 @@ int dispatch(int argc, char** argv) {
   default_from_environment(invocation.common.config_file, "SALLYPORT_CONFIG");
   default_from_environment(invocation.common.state_dir, "SALLYPORT_STATE_DIR");
   for (const auto& [command, action] : invocation.actions) {
-    if (command->parsed()) return action(invocation.common);
+    if (!command->parsed()) continue;
+    const Status joined = join_service(path_of(*command), invocation.common);
+    return joined ? action(invocation.common) : fail(joined.error());
   }
   std::cerr << app.help();
   return exit_usage;
