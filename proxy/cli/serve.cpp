@@ -13,6 +13,7 @@ namespace {
 
 struct Options {
   std::vector<std::string> policies;
+  std::string advertise;
   bool json = false;
 };
 
@@ -35,6 +36,11 @@ int serve(const Common& common, const Options& options) {
   auto config = runtime::load_config(common.config_file, common.state_dir);
   if (!config) return fail(config.error());
   config->policies.insert(config->policies.end(), options.policies.begin(), options.policies.end());
+  if (!options.advertise.empty()) {
+    const auto advertised = Authority::parse(options.advertise, 0);
+    if (!advertised) return fail({"--advertise: " + advertised.error().message});
+    config->listen.advertise = *advertised;
+  }
   const Status served =
       runtime::serve(*config, [&](const auto& bound, const auto& control) { report(bound, control, options.json); });
   return served ? exit_ok : fail(served.error());
@@ -45,6 +51,8 @@ void declare(Command& root) {
   root.command("serve", "Run the gateway for many sandboxes. SIGHUP reloads the policies; SIGTERM drains.",
                "sallyport serve -p policies/", [options](const Common& common) { return serve(common, *options); })
       .option("-p,--policy", options->policies, "A policy, or a folder of them, beside those in the configuration")
+      .option("--advertise", options->advertise,
+              "HOST:PORT to give sessions as the proxy, in place of listen.advertise")
       .flag("--json", options->json, "Once ready, print the listeners' addresses as one line of JSON");
 }
 
