@@ -4,29 +4,62 @@
 
 #include <array>
 
+#include "proxy/net/share.hpp"
 #include "proxy/net/socket.hpp"
 
 namespace sallyport::dns {
 namespace {
 
 constexpr std::size_t largest_datagram = 1500;  // The question is at the front, so a longer one may be cut.
-constexpr int datagrams_in_a_turn = 64;
+constexpr std::size_t datagrams_in_a_batch = 32, datagrams_while_contended = 4;
 
-// False when none is waiting. The reply leaves from the address that was asked, also on a wildcard listener.
-bool answer_datagram(int fd, const Responder& respond) {
-  std::array<char, largest_datagram> packet;
-  alignas(cmsghdr) std::array<char, 128> asked_address;
-  net::SocketAddress from;
-  iovec bytes{packet.data(), packet.size()};
-  msghdr message{from.get(), from.size, &bytes, 1, asked_address.data(), asked_address.size(), 0};
-  const ssize_t size = recvmsg(fd, &message, 0);
-  if (size < 0) return false;
-  if (const auto query = parse_query({packet.data(), static_cast<std::size_t>(size)})) {
-    std::string reply = respond(*query, from.endpoint());
-    bytes = {reply.data(), reply.size()};
-    sendmsg(fd, &message, MSG_NOSIGNAL);
+// The datagrams of one system call, and their replies.
+class Batch {
+ public:
+  // Answers up to `most`, and tells whether more may be waiting.
+  bool answer(int fd, std::size_t most, const Responder& respond) {
+    for (std::size_t i = 0; i < most; ++i) messages_[i].msg_hdr = slots_[i].to_receive();
+    const int received = recvmmsg(fd, messages_.data(), static_cast<unsigned>(most), 0, nullptr);
+    if (received < 0) return errno != EAGAIN;
+    unsigned replies = 0;
+    for (int i = 0; i < received; ++i) {
+      Slot& slot = slots_[i];
+      const auto query = parse_query({slot.packet.data(), messages_[i].msg_len});
+      if (!query) continue;
+      slot.reply = respond(*query, slot.from.endpoint());
+      slot.bytes = {slot.reply.data(), slot.reply.size()};
+      // With its control message, a reply leaves from the address that was asked, also on a wildcard listener.
+      messages_[replies++] = messages_[i];
+    }
+    // One that cannot be sent is lost, as any datagram may be.
+    for (unsigned sent = 0; sent < replies;) {
+      sent += std::max(1, sendmmsg(fd, &messages_[sent], replies - sent, MSG_NOSIGNAL));
+    }
+    return static_cast<std::size_t>(received) == most;
   }
-  return true;
+
+ private:
+  struct Slot {
+    std::array<char, largest_datagram> packet;
+    alignas(cmsghdr) std::array<char, 128> asked_address;
+    net::SocketAddress from;
+    iovec bytes;
+    std::string reply;
+
+    msghdr to_receive() {
+      bytes = {packet.data(), packet.size()};
+      return {from.get(), from.size, &bytes, 1, asked_address.data(), asked_address.size(), 0};
+    }
+  };
+
+  std::array<Slot, datagrams_in_a_batch> slots_;
+  std::array<mmsghdr, datagrams_in_a_batch> messages_;
+};
+
+// One for the thread, not for each of its listeners.
+Batch& batch() {
+  thread_local const auto mine = std::make_unique<Batch>();
+  return *mine;
 }
 
 }  // namespace
@@ -40,8 +73,12 @@ net::Task<> serve_udp(UniqueFd socket, Responder respond) {
   net::Descriptor watched(std::move(socket));
   for (;;) {
     co_await watched.readable();
-    watched.note_read();
-    for (int i = 0; i < datagrams_in_a_turn && answer_datagram(watched.fd(), respond);) ++i;
+    const std::size_t most = net::is_contended() ? datagrams_while_contended : datagrams_in_a_batch;
+    if (batch().answer(watched.fd(), most, respond)) {
+      watched.note_read();
+    } else {
+      watched.note_emptied();
+    }
   }
 }
 
@@ -66,6 +103,7 @@ net::Task<> serve_tcp(net::Stream& stream, Endpoint from, const net::Limits& lim
     stream.write(reply);
     const auto sent = co_await net::within(net::Clock::now() + limits.head_timeout, stream.flush());
     if (!sent.value_or(false)) co_return Done{};
+    co_await net::give_way();
   }
 }
 

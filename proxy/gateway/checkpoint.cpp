@@ -8,6 +8,7 @@ namespace {
 
 // These come from bodies, which can be megabytes long.
 constexpr std::size_t longest_name_in_event = 1024, most_ref_bytes_in_event = 8192;
+constexpr std::chrono::milliseconds review_interval{400};
 
 std::string listed(const std::vector<std::string>& refs) {
   std::string text;
@@ -27,7 +28,7 @@ Failure over_limit(std::string_view what) {
 }  // namespace
 
 Checkpoint::Checkpoint(Connection& connection, audit::Kind kind)
-    : connection_(connection), caller_(connection.caller()), began_(net::Clock::now()) {
+    : connection_(connection), caller_(connection.caller()), began_(net::resumed_at()) {
   ++connection.busy;
   event.kind = kind;
   event.time_ms = wall_time_ms();
@@ -108,6 +109,7 @@ Outcome<Done> Checkpoint::check_limits(const policy::Request& request) {
 
 Outcome<Done> Checkpoint::judge(const policy::Request& request) {
   if (auto known = check_session(); !known) return known;
+  judged_ = &request;
   decision_ = terms_->binding->decide(request, caller_->session(),
                                       connection_.worker.services.routing.upstream.private_networks);
   if (auto allowed = adopt_decision(); !allowed) return allowed;
@@ -138,6 +140,45 @@ Task<Outcome<net::Route>> Checkpoint::clear(const policy::Request& request) {
   if (!allowed) co_return allowed.error();
   if (!route) co_return Failure{Reason::upstream_failed, concat(request.authority.text(), ": ", route.error().message)};
   co_return std::move(*route);
+}
+
+net::Instant Checkpoint::next_review() {
+  return net::resumed_at() + review_interval;
+}
+
+Outcome<Done> Checkpoint::review() {
+  const std::shared_ptr<const Terms>& latest = caller_->terms();
+  const std::shared_ptr<const Terms>& last = reviewed_ ? reviewed_ : terms_;
+  if (latest == last || judged_ == nullptr) return Done{};
+  const bool changed = latest->facts.policy_hash != last->facts.policy_hash;
+  reviewed_ = latest;
+  return changed ? judge_again(*reviewed_->binding) : Done{};
+}
+
+Outcome<Done> Checkpoint::judge_again(const policy::Binding& binding) {
+  policy::Request request = *judged_;
+  if (body_ != nullptr) request.body = *body_;
+  if (event.address) request.addresses = {&*event.address, 1};
+  // The operator's `connect_to` is not guarded.
+  const net::Upstream& upstream = connection_.worker.services.routing.upstream;
+  if (std::ranges::count(upstream.connect_to, request.authority, &ConnectTo::from) > 0) request.addresses = {};
+  const policy::Decision now = binding.decide(request, caller_->session(), upstream.private_networks);
+  const auto secret_of = [](const policy::Decision& decision) {
+    return decision.credential != nullptr ? std::string_view(decision.credential->name) : std::string_view();
+  };
+  const bool keeps_credential =
+      decision_.observed || decision_.credential == nullptr || secret_of(now) == secret_of(decision_);
+  if (!now.need && now.allowed() && keeps_credential) {
+    decision_.max_body = now.observed ? std::nullopt : now.max_body;
+    return Done{};
+  }
+  event.action = audit::Action::denied;
+  event.session = &reviewed_->facts;
+  event.rule = now.rule_id;
+  if (now.need)
+    return Failure{Reason::condition_not_met, "the reloaded policy needs more of the request than was kept"};
+  if (now.allowed()) return Failure{Reason::token_misuse, "the reloaded policy no longer gives it its credential"};
+  return Failure{now.reason, concat("the reloaded policy refuses it: ", now.message)};
 }
 
 bool Checkpoint::stands_with(const policy::Request& request, std::span<const policy::Field> trailers) const {
@@ -190,7 +231,7 @@ audit::EventId Checkpoint::fail(const Failure& failure) {
 
 audit::EventId Checkpoint::conclude() {
   concluded_ = true;
-  event.duration_ms = std::chrono::duration_cast<std::chrono::milliseconds>(net::Clock::now() - began_).count();
+  event.duration_ms = std::chrono::duration_cast<std::chrono::milliseconds>(net::resumed_at() - began_).count();
   if (!intended_) return connection_.worker.recorder.record(event, terms_);
   connection_.worker.recorder.conclude(event);
   return event.id;

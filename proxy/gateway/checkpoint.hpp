@@ -28,6 +28,11 @@ class Checkpoint {
   Outcome<Done> permit(const policy::Request& request, const policy::Question& question);
   // For a request that `judge` allowed: records the intent, resolves the name and guards its addresses.
   Task<Outcome<net::Route>> clear(const policy::Request& request);
+  // After a reload, judges the request of `judge` again. Whatever carries its bytes calls this by `next_review`.
+  Outcome<Done> review();
+  static net::Instant next_review();
+  // What `review` may still read of the body.
+  void keep_an_eye_on(const policy::HeldBody& body) { body_ = &body; }
   // Whether the verdict would be the same if the request had these fields too.
   bool stands_with(const policy::Request& request, std::span<const policy::Field> trailers) const;
 
@@ -49,15 +54,18 @@ class Checkpoint {
   audit::Event event;
 
  private:
-  const policy::SessionLimits& limits() const { return terms_->binding->policy().limits(); }
+  const policy::SessionLimits& limits() const { return (reviewed_ ? reviewed_ : terms_)->binding->policy().limits(); }
   void describe_decision();
   Outcome<Done> adopt_decision();
+  Outcome<Done> judge_again(const policy::Binding& binding);
   Outcome<Done> check_limits(const policy::Request& request);
   audit::EventId conclude();
 
   Connection& connection_;
   std::shared_ptr<Caller> caller_;
-  std::shared_ptr<const Terms> terms_;
+  std::shared_ptr<const Terms> terms_, reviewed_;
+  const policy::Request* judged_ = nullptr;
+  const policy::HeldBody* body_ = nullptr;
   policy::Decision decision_;
   std::string fingerprint_, refs_, masked_path_;
   net::Instant began_;

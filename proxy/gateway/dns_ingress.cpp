@@ -21,16 +21,19 @@ std::string respond(Worker& worker, const std::shared_ptr<Caller>& caller, const
 }  // namespace
 
 net::Task<> serve_dns_udp(Worker& worker, UniqueFd socket, std::shared_ptr<session::Session> session) {
-  return dns::serve_udp(std::move(socket),
-                        [&worker, named = std::move(session)](const dns::Query& query, Endpoint from) {
-                          const auto asking = named ? named : worker.services.sessions.find(from.address);
-                          return respond(worker, asking ? worker.caller_for(asking) : nullptr, query, from);
-                        });
+  const std::shared_ptr<Caller> named = session ? worker.caller_for(session) : nullptr;
+  if (named) named->share.enter();
+  const dns::Responder responder = [&](const dns::Query& query, Endpoint from) {
+    const auto asking = named ? nullptr : worker.session_at(from.address);
+    return respond(worker, asking ? worker.caller_for(asking) : named, query, from);
+  };
+  co_await dns::serve_udp(std::move(socket), responder);
+  co_return Done{};
 }
 
 net::Task<> serve_dns_tcp(Connection& connection) {
   Worker& worker = connection.worker;
-  if (!connection.caller()) connection.identify(worker.services.sessions.find(connection.peer.address));
+  if (!connection.caller()) connection.identify(worker.session_at(connection.peer.address));
   if (connection.excess() > 0) co_return Done{};
   const dns::Responder responder = [&](const dns::Query& query, Endpoint from) {
     return respond(worker, connection.caller(), query, from);

@@ -14,6 +14,7 @@ constexpr int most_rounds = 8;
 void Inspection::show_body() {
   http::RequestHead& head = client_.head();
   request_.body = body.held();
+  checkpoint_.keep_an_eye_on(body.held());
   if (const auto size = body.size()) {
     request_.body_size = size;
     if (!body.has_trailers()) head.body.length = size;

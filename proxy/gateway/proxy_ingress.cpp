@@ -35,7 +35,7 @@ class ConnectReply final : public TunnelReply {
 // A wrong login does not fall back on the source address.
 std::shared_ptr<session::Session> session_of(const Connection& connection, std::string_view authorization) {
   const Services& services = connection.worker.services;
-  if (authorization.empty()) return services.sessions.find(connection.peer.address);
+  if (authorization.empty()) return connection.worker.session_at(connection.peer.address);
   if (!iequals(take_until(authorization, ' '), "basic")) return nullptr;
   const std::string login = base64_decode(trim(authorization)).value_or("");
   std::string_view password = login;

@@ -7,8 +7,8 @@ namespace sallyport::gateway {
 
 RawStream::RawStream(Connection& connection, policy::Scheme scheme, Authority authority)
     : connection_(connection),
-      scheme_(scheme),
       authority_(std::move(authority)),
+      request_{scheme, authority_, "CONNECT"},
       checkpoint_(connection, audit::Kind::stream) {
   checkpoint_.describe(scheme, authority_);
   checkpoint_.event.method = "CONNECT";
@@ -20,10 +20,9 @@ RawStream::~RawStream() {
 }
 
 Task<Outcome<Done>> RawStream::open() {
-  const policy::Request request{scheme_, authority_, "CONNECT"};
-  auto allowed = checkpoint_.judge(request);
+  auto allowed = checkpoint_.judge(request_);
   if (!allowed) co_return allowed;
-  const auto route = co_await checkpoint_.clear(request);
+  const auto route = co_await checkpoint_.clear(request_);
   if (!route) co_return route.error();
   auto link = co_await http::open_transport(*route, connection_.worker.services.limits);
   if (!link)
@@ -31,7 +30,7 @@ Task<Outcome<Done>> RawStream::open() {
                       link.error().status};
   if (!route->through_parent()) checkpoint_.event.address = link->peer.address;
   origin_ = std::move(link->stream);
-  co_return Done{};
+  co_return checkpoint_.review();
 }
 
 Task<> RawStream::relay() {
@@ -39,7 +38,7 @@ Task<> RawStream::relay() {
   net::Instant last_progress = net::Clock::now();
   std::optional<Failure> failure;
   const auto note = [&](const Outcome<Done>& counted) {
-    last_progress = net::Clock::now();
+    last_progress = net::resumed_at();
     if (!counted) failure = counted.error();
     return static_cast<bool>(counted);
   };
@@ -65,7 +64,11 @@ Task<> RawStream::relay() {
       failure = {Reason::aborted, "the stream was idle too long"};
       break;
     }
-    co_await finished.wait(last_progress + idle_limit);
+    if (const auto stands = checkpoint_.review(); !stands) {
+      failure = stands.error();
+      break;
+    }
+    co_await finished.wait(std::min(last_progress + idle_limit, Checkpoint::next_review()));
   }
   // A side that was sent its whole stream keeps what the kernel still holds for it.
   const bool sent_up = up.done() && up.result(), sent_down = down.done() && down.result();

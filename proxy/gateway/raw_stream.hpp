@@ -17,8 +17,8 @@ class RawStream {
 
  private:
   Connection& connection_;
-  policy::Scheme scheme_;
   Authority authority_;
+  const policy::Request request_;
   std::unique_ptr<net::Stream> origin_;
   bool client_is_done_ = false;
   Checkpoint checkpoint_;

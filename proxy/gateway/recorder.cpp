@@ -3,6 +3,7 @@
 #include <array>
 
 #include "proxy/base/log.hpp"
+#include "proxy/net/share.hpp"
 #include "proxy/session/token.hpp"
 
 namespace sallyport::gateway {
@@ -21,24 +22,32 @@ void Recorder::write(audit::Event event, bool as_intent) {
   flush_soon();
 }
 
+void Recorder::flush() {
+  const Status written = writer_->flush();
+  if (!written && healthy_)
+    log::error("requests are refused until the journal can be written: " + written.error().message);
+  if (written && !healthy_) log::warn("the journal can be written again");
+  healthy_ = static_cast<bool>(written);
+  ++flushes_;
+  if (!written) last_failed_flush_ = flushes_;
+}
+
 void Recorder::flush_soon() {
   if (std::exchange(flush_posted_, true)) return;
-  loop_.post([this] {
+  loop_.at_turn_end([this] {
     flush_posted_ = false;
-    const Status written = writer_->flush();
-    if (!written && healthy_)
-      log::error("requests are refused until the journal can be written: " + written.error().message);
-    if (written && !healthy_) log::warn("the journal can be written again");
-    healthy_ = static_cast<bool>(written);
-    flushed_.notify();
+    if (writer_->pending()) flush();
   });
 }
 
+// The session's other woken requests add their intents first, and one write takes them all.
 net::Task<bool> Recorder::intend(audit::Event& event) {
   event.id = writer_->next_id();
   write(event, true);
-  co_await flushed_.wait();
-  co_return healthy_;
+  const std::uint64_t before = flushes_;
+  co_await net::go_to_the_back();
+  if (flushes_ == before) flush();
+  co_return last_failed_flush_ <= before;
 }
 
 void Recorder::conclude(const audit::Event& event) {

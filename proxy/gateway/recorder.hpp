@@ -34,6 +34,7 @@ class Recorder {
   };
 
   void write(audit::Event event, bool as_intent);
+  void flush();
   void flush_soon();
   void sum_up();
 
@@ -42,7 +43,7 @@ class Recorder {
   std::unique_ptr<audit::Writer> writer_;
   bool flush_posted_ = false;
   bool healthy_ = true;
-  net::Signal flushed_;
+  std::uint64_t flushes_ = 0, last_failed_flush_ = 0;
   std::map<FloodKey, Flood> floods_;
   net::Instant second_ends_;
 };

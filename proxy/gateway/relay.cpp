@@ -23,7 +23,7 @@ Task<Outcome<bool>> Relay::pump(http::Source& from, http::Sink& to, std::optiona
       first = *piece;
     }
     const bool sent = co_await to.write(*first);
-    last_progress_ = net::Clock::now();
+    last_progress_ = net::resumed_at();
     if (!sent || first->last) co_return sent;
   }
 }
@@ -66,7 +66,7 @@ Task<Outcome<bool>> Relay::respond() {
   client_.send_head(*head);
   checkpoint_.event.status = head->status;
   head = Failure();  // A long stream need not keep its head.
-  last_progress_ = net::Clock::now();
+  last_progress_ = net::resumed_at();
   changed_.notify();
   auto pumped = co_await pump(*body, client_, first);
   co_return pumped;
@@ -78,7 +78,8 @@ net::Instant Relay::deadline() const {
 }
 
 Task<Outcome<Done>> Relay::run(const http::RequestHead& outgoing) {
-  last_progress_ = net::Clock::now();
+  if (auto stands = checkpoint_.review(); !stands) co_return stands;
+  last_progress_ = net::resumed_at();
   origin_.send_head(outgoing);
   Task<Outcome<bool>> upload = pump(request_body_, origin_, std::nullopt);
   Task<Outcome<bool>> download = respond();
@@ -99,7 +100,8 @@ Task<Outcome<Done>> Relay::run(const http::RequestHead& outgoing) {
       client_gone.start(changed_);
     }
     if (client_gone.done()) co_return client_left();
-    const bool woken = co_await changed_.wait(deadline());
+    const bool woken = co_await changed_.wait(std::min(deadline(), Checkpoint::next_review()));
+    if (auto stands = checkpoint_.review(); !stands && !download.done()) co_return stands;
     if (!woken && net::Clock::now() >= deadline()) {
       co_return Failure{Reason::upstream_failed,
                         status() == 0 ? "the origin took too long to answer" : "the stream was idle too long", 504};

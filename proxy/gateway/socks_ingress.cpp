@@ -67,11 +67,11 @@ Task<bool> negotiate(Connection& connection, net::Instant deadline) {
     const auto login = co_await receive(stream, socks::parse_login, deadline);
     if (!login) co_return false;
     const bool anonymous = login->user.empty() && login->password.empty();
-    connection.identify(anonymous ? services.sessions.find(connection.peer.address)
+    connection.identify(anonymous ? connection.worker.session_at(connection.peer.address)
                                   : log_in(services, login->user, login->password));
     stream.write(connection.caller() ? login_accepted : login_refused);
   } else {
-    if (greeting->offers_anonymous) connection.identify(services.sessions.find(connection.peer.address));
+    if (greeting->offers_anonymous) connection.identify(connection.worker.session_at(connection.peer.address));
     stream.write(connection.caller() ? use_no_login : no_method);
   }
   if (connection.caller()) co_return true;

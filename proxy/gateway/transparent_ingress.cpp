@@ -20,7 +20,7 @@ Host real_host(const Connection& connection, Host host) {
 }
 
 Task<> serve_transparent(Connection& connection) {
-  if (!connection.caller()) connection.identify(connection.worker.services.sessions.find(connection.peer.address));
+  if (!connection.caller()) connection.identify(connection.worker.session_at(connection.peer.address));
   const int fd = connection.stream.socket().fd();
   const Endpoint destination = net::original_destination(fd);
   Host host = real_host(connection, Host(destination.address));

@@ -134,7 +134,8 @@ Task<> Tunnel::serve_http(net::Protocol protocol) {
       return run_exchange(connection_, entrance_, client);
     };
     const net::Instant deadline = single_use ? net::Clock::now() + patience_without_a_rule : net::never;
-    co_await net::within(deadline, http::serve_http2(stream_, limits_, connection_.caller()->budget, handle));
+    const std::atomic<bool>& draining = connection_.worker.services.draining;
+    co_await net::within(deadline, http::serve_http2(stream_, limits_, connection_.caller()->budget, draining, handle));
     co_return Done{};
   }
   http::Http1Client client(stream_, limits_);

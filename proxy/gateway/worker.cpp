@@ -1,6 +1,12 @@
 #include "proxy/gateway/worker.hpp"
 
 namespace sallyport::gateway {
+namespace {
+
+// A session may hold this many connections for each that the gateway has left, so that none can take them all.
+constexpr std::size_t held_for_each_free = 3;
+
+}  // namespace
 
 Caller::Caller(std::shared_ptr<session::Session> session, Worker& worker)
     : pool(worker.tls, worker.services.limits, budget), session_(std::move(session)) {}
@@ -23,14 +29,21 @@ Connection::~Connection() {
 
 void Connection::identify(const std::shared_ptr<session::Session>& session) {
   if (caller_ && &caller_->session() == session.get()) return;
+  stranger_hook_.unlink();
+  if (!session) worker.strangers_.push_back(*this);
   if (caller_) --caller_->session().usage().connections;
   caller_ = session ? worker.caller_for(session) : nullptr;
   excess_ = 0;
   if (!caller_) return;
-  const std::size_t configured = worker.services.limits.session_connections;
+  caller_->share.enter();
+  const net::Limits& limits = worker.services.limits;
+  const std::size_t free =
+      limits.connections + 1 - std::min<std::size_t>(worker.services.connections, limits.connections);
+  const std::size_t configured = std::min(limits.session_connections, held_for_each_free * free);
   const std::size_t most = std::min<std::uint64_t>(
       configured, caller_->terms()->binding->policy().limits().connections.value_or(configured));
   excess_ = std::max(++session->usage().connections, most) - most;
+  if (excess_ > 0) worker.strangers_.push_back(*this);
 }
 
 Worker::Worker(Services& shared, net::Loop& loop, std::unique_ptr<audit::Writer> writer)
@@ -51,8 +64,33 @@ std::shared_ptr<Caller> Worker::caller_for(const std::shared_ptr<session::Sessio
   return found->second;
 }
 
+void Worker::forget_changed_sources() {
+  const std::uint64_t current = services.sessions.sources_generation();
+  if (std::exchange(sources_generation_, current) != current) sources_.clear();
+}
+
+std::shared_ptr<session::Session> Worker::session_at(IpAddress source) {
+  forget_changed_sources();
+  auto known = sources_.find(source);
+  if (known == sources_.end()) {
+    auto found = services.sessions.find(source);
+    if (!found) return nullptr;
+    known = sources_.emplace(source, std::move(found)).first;
+  }
+  return known->second->is_live() ? known->second : nullptr;
+}
+
+// A connection that is served nothing gives way to a new one.
+bool Worker::make_room() {
+  if (services.connections < services.limits.connections) return true;
+  if (strangers_.empty()) return false;
+  strangers_.front().over_.notify();
+  strangers_.pop_front();
+  return true;
+}
+
 void Worker::serve(Ingress ingress, UniqueFd socket, Endpoint peer, const std::shared_ptr<session::Session>& session) {
-  if (services.connections >= services.limits.connections) {
+  if (!make_room()) {
     audit::Event event{{}, audit::Kind::stream, audit::Action::denied, Reason::limit_exceeded, wall_time_ms()};
     event.client = peer;
     event.message = "the gateway has too many connections";
@@ -86,6 +124,7 @@ void Worker::sweep() {
     caller.pool.sweep(now);
     return item.second.use_count() == 1 && !caller.session().is_live();
   });
+  forget_changed_sources();
   secrets.sweep(now);
   recorder.sweep(now);
 }

@@ -6,6 +6,7 @@
 #include "proxy/credentials/secret_cache.hpp"
 #include "proxy/gateway/recorder.hpp"
 #include "proxy/http/pool.hpp"
+#include "proxy/net/share.hpp"
 
 namespace sallyport::gateway {
 
@@ -19,6 +20,7 @@ class Caller {
   session::Session& session() const { return *session_; }
   const std::shared_ptr<const Terms>& terms();
 
+  const net::Share share;
   const std::shared_ptr<http::WindowBudget> budget = std::make_shared<http::WindowBudget>();
   http::Pool pool;
   std::size_t exchanges = 0;
@@ -55,7 +57,7 @@ class Connection {
   std::size_t excess_ = 0;
   unsigned idle_sweeps_ = 0;
   net::Signal over_;
-  net::ListHook hook_;
+  net::ListHook hook_, stranger_hook_;
 };
 
 class Worker {
@@ -69,6 +71,8 @@ class Worker {
 
   void serve(Ingress ingress, UniqueFd socket, Endpoint peer, const std::shared_ptr<session::Session>& session);
   std::shared_ptr<Caller> caller_for(const std::shared_ptr<session::Session>& session);
+  // The live session that holds this source address, or null. It takes no lock while that stays the same.
+  std::shared_ptr<session::Session> session_at(IpAddress source);
   // Call several times a second.
   void sweep();
 
@@ -80,10 +84,17 @@ class Worker {
   net::TaskSet listeners;
 
  private:
+  friend Connection;
+
+  bool make_room();
+  void forget_changed_sources();
   net::Task<> supervise(Ingress ingress, std::unique_ptr<Connection> connection);
 
   std::unordered_map<const session::Session*, std::shared_ptr<Caller>> callers_;
   net::List<Connection, &Connection::hook_> connections_;
+  net::List<Connection, &Connection::stranger_hook_> strangers_;  // With no session or over its limit; oldest first.
+  std::map<IpAddress, std::shared_ptr<session::Session>> sources_;
+  std::uint64_t sources_generation_ = 0;
   net::TaskSet tasks_;
 };
 

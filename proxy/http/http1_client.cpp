@@ -1,6 +1,7 @@
 #include "proxy/http/http1_client.hpp"
 
 #include "proxy/base/text.hpp"
+#include "proxy/net/share.hpp"
 
 namespace sallyport::http {
 
@@ -37,13 +38,15 @@ Task<bool> Http1Client::next() {
       co_return false;
     }
   }
+  // Pipelined requests that are refused would otherwise never wait.
+  if (!stream_.input().empty()) co_await net::give_way();
   head_ = {};
   fault_.reset();
   terms_ = {};
   writer_.reset();
   std::size_t scanned = 0;
   bool begun = false;
-  net::Instant deadline = net::Clock::now() + limits_.idle_client_timeout;
+  net::Instant deadline = net::resumed_at() + limits_.idle_client_timeout;
   while (!take_head(scanned)) {
     if (!stream_.input().empty() && !std::exchange(begun, true)) deadline = net::Clock::now() + limits_.head_timeout;
     const net::Io io = co_await stream_.fill(deadline);

@@ -106,13 +106,13 @@ Task<> serve_stream(std::unique_ptr<Http2Stream> stream, const Handler& handle) 
 }  // namespace
 
 Task<> serve_http2(net::Stream& stream, const net::Limits& limits, std::shared_ptr<WindowBudget> budget,
-                   Handler handle) {
+                   const std::atomic<bool>& draining, Handler handle) {
   net::TaskSet exchanges;
   const auto accept = [&](std::unique_ptr<Http2Stream> opened) {
     exchanges.spawn(serve_stream(std::move(opened), handle));
   };
   Http2Connection connection(stream, Side::client, limits, std::move(budget), accept);
-  co_await connection.run();
+  co_await connection.run(&draining);
   co_return Done{};
 }
 

@@ -11,6 +11,6 @@ using Handler = std::function<Task<>(ClientStream&)>;
 
 // Runs `handle` for each stream, side by side. Those still running when the connection ends are cancelled.
 Task<> serve_http2(net::Stream& stream, const net::Limits& limits, std::shared_ptr<WindowBudget> budget,
-                   Handler handle);
+                   const std::atomic<bool>& draining, Handler handle);
 
 }  // namespace sallyport::http

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "proxy/base/wiping_memory.hpp"
+#include "proxy/net/share.hpp"
 
 namespace sallyport::http {
 namespace {
@@ -16,6 +17,7 @@ constexpr std::size_t field_overhead = 32;                         // As RFC 911
 constexpr std::size_t pseudo_fields = 4;
 constexpr std::size_t most_unread_blocks = 16;
 constexpr std::size_t most_queued_frames = 2000;
+constexpr std::size_t small_piece = 512;  // Of input, while other sessions wait: it can hold dozens of requests.
 constexpr std::size_t most_stream_errors = 1000;  // Resets that a peer makes us send; nghttp2 counts only its own.
 
 std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
@@ -41,7 +43,7 @@ struct Http2Callbacks {
     if (connection.side_ == Side::client && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
       connection.opening_ = std::make_unique<Http2Stream>(connection);
       connection.opening_->id_ = frame->hd.stream_id;
-      connection.opening_since_ = net::Clock::now();
+      connection.opening_since_ = net::resumed_at();
       nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, connection.opening_.get());
     }
     Http2Stream* stream = find(session, frame->hd.stream_id);
@@ -225,14 +227,21 @@ bool Http2Connection::has_room() const {
 Task<> Http2Connection::receive() {
   net::Buffer& input = stream_.input();
   for (;;) {
-    const auto* bytes = reinterpret_cast<const std::uint8_t*>(input.data());
-    const ssize_t used = nghttp2_session_mem_recv(session_, bytes, input.size());
+    while (!input.empty()) {
+      const std::size_t size = net::is_contended() ? std::min(small_piece, input.size()) : input.size();
+      const ssize_t used = nghttp2_session_mem_recv(session_, reinterpret_cast<std::uint8_t*>(input.data()), size);
+      input.consume(size);
+      if (used < 0 || nghttp2_session_get_outbound_queue_size(session_) > most_queued_frames) co_return Done{};
+      if (!input.empty()) co_await net::give_way();
+    }
     input.clear();
-    if (used < 0 || nghttp2_session_get_outbound_queue_size(session_) > most_queued_frames) co_return Done{};
-    for (auto& opened : std::exchange(opened_, {})) {
+    std::vector<std::unique_ptr<Http2Stream>> batch = std::exchange(opened_, {});
+    for (auto& opened : batch) {
       // One that was reset in the same batch costs no exchange.
       if (!opened->closed_) accept_(std::move(opened));
+      if (net::is_contended()) co_await net::give_way();
     }
+    batch.clear();
     has_output_.notify();
     const net::Io io = co_await stream_.fill();
     if (io != net::Io::ok) co_return Done{};
@@ -241,15 +250,18 @@ Task<> Http2Connection::receive() {
 
 Task<> Http2Connection::send() {
   while (nghttp2_session_want_read(session_) != 0 || nghttp2_session_want_write(session_) != 0) {
-    while (stream_.unsent() < net::batch_size) {
+    while (stream_.unsent() < (net::is_contended() ? net::small_batch_size : net::batch_size)) {
       const std::uint8_t* bytes = nullptr;
       const ssize_t size = nghttp2_session_mem_send(session_, &bytes);
       if (size < 0) co_return Done{};
       if (size == 0) break;
       stream_.write(text_of(bytes, size));
+      if (net::is_contended()) co_await net::give_way();
     }
     if (stream_.unsent() == 0) {
-      co_await has_output_.wait();
+      // After GOAWAY, the last stream may have closed just now.
+      if (nghttp2_session_want_read(session_) != 0 || nghttp2_session_want_write(session_) != 0)
+        co_await has_output_.wait();
       continue;
     }
     const bool sent = co_await stream_.flush();
@@ -264,7 +276,7 @@ net::Instant Http2Connection::deadline() const {
   return idle_since_ + (side_ == Side::client ? limits_.idle_client_timeout : limits_.idle_origin_timeout);
 }
 
-Task<> Http2Connection::run() {
+Task<> Http2Connection::run(const std::atomic<bool>* winding_down) {
   constexpr std::chrono::milliseconds look_at_deadline{500};
   net::Signal finished;
   Task<> sending = send();
@@ -272,6 +284,12 @@ Task<> Http2Connection::run() {
   sending.start(finished);
   receiving.start(finished);
   while (!sending.done() && !receiving.done() && net::Clock::now() < deadline()) {
+    if (winding_down != nullptr && *winding_down) {
+      winding_down = nullptr;
+      nghttp2_submit_goaway(session_, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(session_),
+                            NGHTTP2_NO_ERROR, nullptr, 0);
+      has_output_.notify();
+    }
     co_await finished.wait(net::Clock::now() + look_at_deadline);
   }
   receiving = Task<>();

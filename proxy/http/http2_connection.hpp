@@ -1,6 +1,7 @@
 // An HTTP/2 connection on nghttp2, towards a client or an origin.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "proxy/http/http2_stream.hpp"
@@ -24,7 +25,8 @@ class Http2Connection {
   ~Http2Connection();
 
   // Until the connection ends, or has had no stream for too long.
-  Task<> run();
+  // Once `winding_down` is true, the peer is told to open no more streams.
+  Task<> run(const std::atomic<bool>* winding_down = nullptr);
   // Ends when the peer's settings have come, or never will.
   Task<> settled();
   // Whether an origin would take one more stream. Before its settings that is not known.

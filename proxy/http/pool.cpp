@@ -4,6 +4,7 @@
 
 #include "proxy/http/http1_origin.hpp"
 #include "proxy/http/http2_origin.hpp"
+#include "proxy/net/share.hpp"
 
 namespace sallyport::http {
 namespace {
@@ -62,7 +63,7 @@ class Pool::Lease final : public Http1Origin {
   ~Lease() override {
     const auto life = reusable_for();
     if (!known_ || life.count() == 0 || pool_.idle_count_ >= most_idle || !link_.stream->is_quiet()) return;
-    known_->idle.push_back({std::move(link_), net::Clock::now() + life});
+    known_->idle.push_back({std::move(link_), net::resumed_at() + life});
     ++pool_.idle_count_;
   }
 

@@ -10,6 +10,8 @@ namespace sallyport::net {
 
 // How much is read from a socket at a time.
 constexpr std::size_t batch_size = std::size_t{64} * 1024;
+// The same while other sessions wait for the worker: one TLS record.
+constexpr std::size_t small_batch_size = std::size_t{16} * 1024 + 32;
 
 // It grows as asked: the callers hold the limits.
 class Buffer {

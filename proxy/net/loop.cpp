@@ -1,133 +1,180 @@
 #include "proxy/net/loop.hpp"
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/basic_stream_descriptor.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <mutex>
+#include <system_error>
+#include <vector>
+
+#include "proxy/net/share.hpp"
 
 namespace sallyport::net {
-
-namespace asio = boost::asio;
-
 namespace {
 
-thread_local asio::io_context* running = nullptr;
+using Work = std::vector<std::function<void()>>;
 
-Task<> stop_after(Task<> main, asio::io_context& context) {
-  struct Stop {
-    asio::io_context& context;
-    ~Stop() { context.stop(); }
-  };
-  const Stop stop{context};
-  co_await main;
-  co_return Done{};
+constexpr std::size_t events_in_a_poll = 256;
+constexpr std::chrono::milliseconds longest_turn{1};
+// After these a short read does not show that nothing is left: the end, or bytes behind an urgent one.
+constexpr std::uint32_t lasting_events = EPOLLRDHUP | EPOLLHUP | EPOLLERR | EPOLLPRI;
+
+thread_local int running_epoll = -1;
+
+int checked(int result) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), "cannot watch a descriptor");
+  return result;
 }
 
 }  // namespace
 
-struct Loop::State {
-  // Only `post` crosses threads, so descriptors need no locks.
-  asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
-  asio::steady_timer timer{context};
+// Edge-triggered, so a wait after a read that emptied the socket costs no system call.
+struct Descriptor::State {
+  explicit State(UniqueFd owned) : fd(std::move(owned)) { ask(EPOLL_CTL_ADD); }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  // Closing is not enough while another descriptor, perhaps a child's, has the same socket.
+  ~State() { epoll_ctl(epoll, EPOLL_CTL_DEL, fd.get(), nullptr); }
 
-  // One coarse timer serves every deadline: arming one for each wait costs a tenth of a request.
-  void sweep() {
-    timer.expires_after(sweep_interval);
-    timer.async_wait([this](const boost::system::error_code& cancelled) {
-      if (cancelled) return;
-      sweep();
-      wake_overdue(Clock::now());
-      run_woken();
-    });
+  // The kernel then reports what is true now, as if it had just happened.
+  void ask(int operation) {
+    epoll_event event{interest, {this}};
+    checked(epoll_ctl(epoll, operation, fd.get(), &event));
+    may_have_input = false;
+  }
+
+  void happened(std::uint32_t events) {
+    lasting = lasting || (events & lasting_events) != 0;
+    if ((events & (EPOLLIN | lasting_events)) != 0) {
+      has_input = true;
+      input.notify();
+    }
+    if ((events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0) output.notify();
+  }
+
+  UniqueFd fd;
+  const int epoll = running_epoll;
+  std::uint32_t interest = EPOLLIN | EPOLLRDHUP | EPOLLPRI | EPOLLET;
+  bool has_input = false, may_have_input = false, lasting = false;
+  Signal input, output;
+};
+
+struct Loop::State {
+  UniqueFd epoll{checked(epoll_create1(EPOLL_CLOEXEC))};
+  UniqueFd bell{checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC))};
+  std::mutex mutex;
+  Work from_others;  // Under the mutex.
+  Work posted, for_turn_end;
+
+  void poll(std::chrono::milliseconds patience) {
+    std::array<epoll_event, events_in_a_poll> events;
+    const int count = epoll_wait(epoll.get(), events.data(), events.size(), static_cast<int>(patience.count()));
+    for (int i = 0; i < count; ++i) {
+      if (void* watched = events[i].data.ptr) {
+        static_cast<Descriptor::State*>(watched)->happened(events[i].events);
+        continue;
+      }
+      const std::lock_guard lock(mutex);
+      for (auto& work : from_others) posted.push_back(std::move(work));
+      from_others.clear();
+    }
+  }
+
+  // What is added meanwhile waits for the next time.
+  static void carry_out(Work& all) {
+    const std::size_t count = all.size();
+    for (std::size_t i = 0; i < count; ++i) {
+      std::exchange(all[i], nullptr)();
+      leave_share();
+    }
+    all.erase(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(count));
   }
 };
 
-Loop::Loop() : state_(std::make_unique<State>()) {}
+Loop::Loop() : state_(std::make_unique<State>()) {
+  epoll_event rung{EPOLLIN | EPOLLET, {nullptr}};
+  checked(epoll_ctl(state_->epoll.get(), EPOLL_CTL_ADD, state_->bell.get(), &rung));
+}
 
 Loop::~Loop() = default;
 
 void Loop::run(Task<> main) {
-  running = &state_->context;
-  state_->context.restart();
-  state_->sweep();
+  using std::chrono::milliseconds;
+  State& own = *state_;
+  running_epoll = own.epoll.get();
+  leave_share();
   Signal finished;
-  Task<> task = stop_after(std::move(main), state_->context);
-  task.start(finished);
-  run_woken();
-  state_->context.run();
-  task.result();
+  main.start(finished);
+  // One coarse sweep serves every deadline: arming a timer for each wait costs a tenth of a request.
+  Instant turn_began = resumed_at(), next_sweep = turn_began + sweep_interval;
+  while (!main.done()) {
+    const bool busy = has_runnable() || !own.posted.empty() || !own.for_turn_end.empty();
+    const auto rest = std::chrono::ceil<milliseconds>(next_sweep - resumed_at());
+    own.poll(busy ? milliseconds(0) : std::max(rest, milliseconds(0)));
+    if (!own.posted.empty()) {
+      leave_share();
+      State::carry_out(own.posted);
+    }
+    const bool more = run_a_slice();
+    if (main.done()) break;
+    if (!more || resumed_at() - turn_began > longest_turn) {
+      State::carry_out(own.for_turn_end);
+      turn_began = resumed_at();
+    }
+    if (resumed_at() >= next_sweep) {
+      wake_overdue(resumed_at());
+      next_sweep = resumed_at() + sweep_interval;
+    }
+  }
+  running_epoll = -1;
+  main.result();
 }
 
 void Loop::post(std::function<void()> work) {
-  asio::post(state_->context, [work = std::move(work)] {
-    work();
-    run_woken();
-  });
+  if (running_epoll == state_->epoll.get()) return state_->posted.push_back(std::move(work));
+  const std::lock_guard lock(state_->mutex);
+  if (state_->from_others.empty()) eventfd_write(state_->bell.get(), 1);
+  state_->from_others.push_back(std::move(work));
 }
 
-struct Descriptor::State {
-  struct Direction {
-    Signal signal;
-    bool armed = false;
-    bool ready = false;
-  };
-  using Watched = asio::posix::basic_stream_descriptor<asio::io_context::executor_type>;
-
-  explicit State(UniqueFd fd) : watched(*running) {
-    watched.assign(fd.get());
-    fd.release();
-  }
-
-  static void arm(const std::shared_ptr<State>& state, Direction& direction, Watched::wait_type type) {
-    if (direction.armed || direction.ready) return;
-    direction.armed = true;
-    state->watched.async_wait(type, [state, &direction](const boost::system::error_code&) {
-      direction.armed = false;
-      direction.ready = true;
-      direction.signal.notify();
-      run_woken();
-    });
-  }
-
-  Watched watched;
-  Direction input, output;
-};
-
-Descriptor::Descriptor(UniqueFd fd) : state_(std::make_shared<State>(std::move(fd))) {}
-
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
-  Descriptor taken(std::move(other));
-  std::swap(state_, taken.state_);
-  return *this;
+void Loop::at_turn_end(std::function<void()> work) {
+  state_->for_turn_end.push_back(std::move(work));
 }
 
-Descriptor::~Descriptor() {
-  boost::system::error_code ignored;
-  // NOLINTNEXTLINE(bugprone-unused-return-value): the descriptor is closed whatever it reports.
-  if (state_) state_->watched.close(ignored);
-}
+Descriptor::Descriptor() = default;
+Descriptor::Descriptor(UniqueFd fd) : state_(std::make_unique<State>(std::move(fd))) {}
+Descriptor::Descriptor(Descriptor&& other) noexcept = default;
+Descriptor& Descriptor::operator=(Descriptor&& other) noexcept = default;
+Descriptor::~Descriptor() = default;
 
 int Descriptor::fd() const {
-  return state_->watched.native_handle();
+  return state_->fd.get();
 }
 
 Waiter Descriptor::readable(Instant deadline) {
-  return Waiter{&state_->input.signal, deadline, watch()};
+  return Waiter{&state_->input, deadline, watch()};
 }
 
 Waiter Descriptor::writable(Instant deadline) {
-  state_->output.ready = false;
-  State::arm(state_, state_->output, State::Watched::wait_write);
-  return state_->output.signal.wait(deadline);
+  state_->interest |= EPOLLOUT;
+  state_->ask(EPOLL_CTL_MOD);
+  return state_->output.wait(deadline);
 }
 
 void Descriptor::note_read() {
-  state_->input.ready = false;
+  state_->has_input = false;
+  state_->may_have_input = true;
+}
+
+void Descriptor::note_emptied() {
+  state_->has_input = false;
+  state_->may_have_input = state_->lasting;
 }
 
 bool Descriptor::watch() {
-  State::arm(state_, state_->input, State::Watched::wait_read);
-  return state_->input.ready;
+  if (state_->may_have_input && !state_->has_input) state_->ask(EPOLL_CTL_MOD);
+  return state_->has_input;
 }
 
 }  // namespace sallyport::net

@@ -1,4 +1,4 @@
-// One thread's event loop, and descriptors that it watches. This is all of Asio that the program sees.
+// One thread's event loop, and descriptors that it watches.
 #pragma once
 
 #include <functional>
@@ -16,11 +16,12 @@ class Loop {
 
   // Runs this thread's coroutines until `main` ends.
   void run(Task<> main);
-  // Safe from any thread. `work` runs after the events that are ready now.
+  // Safe from any thread.
   void post(std::function<void()> work);
+  // From its own thread: `work` runs once no coroutine is woken, or within about a millisecond.
+  void at_turn_end(std::function<void()> work);
 
  private:
-  friend class Descriptor;
   struct State;
   std::unique_ptr<State> state_;
 };
@@ -28,9 +29,9 @@ class Loop {
 // A non-blocking descriptor on the loop that is running on this thread.
 class Descriptor {
  public:
-  Descriptor() = default;
+  Descriptor();
   explicit Descriptor(UniqueFd fd);
-  Descriptor(Descriptor&& other) noexcept = default;
+  Descriptor(Descriptor&& other) noexcept;
   Descriptor& operator=(Descriptor&& other) noexcept;
   ~Descriptor();
 
@@ -41,12 +42,15 @@ class Descriptor {
   Waiter writable(Instant deadline = never);
   // Call after each read. The next one then waits its turn in the loop, so a fast peer starves nobody.
   void note_read();
+  // The same, and cheaper, after a read from a TCP or UDP socket that gave less than was asked for.
+  void note_emptied();
   // Starts watching for input without waiting for it, and tells whether some has been seen.
   bool watch();
 
  private:
+  friend Loop;
   struct State;
-  std::shared_ptr<State> state_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace sallyport::net

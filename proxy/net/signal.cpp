@@ -1,22 +1,24 @@
 #include "proxy/net/signal.hpp"
 
+#include "proxy/net/share.hpp"
+
 namespace sallyport::net {
 namespace {
 
-thread_local List<Waiter, &Waiter::queued> woken;
 thread_local List<Waiter, &Waiter::timed> with_deadline;
 
 void wake(Waiter& waiter, bool satisfied) {
   waiter.satisfied = satisfied;
   waiter.queued.unlink();
   waiter.timed.unlink();
-  woken.push_back(waiter);
+  make_runnable(waiter);
 }
 
 }  // namespace
 
 void Waiter::await_suspend(std::coroutine_handle<> waiting) noexcept {
   coroutine = waiting;
+  queue = current_queue();
   if (signal != nullptr) signal->waiters_.push_back(*this);
   if (deadline != never) with_deadline.push_back(*this);
 }
@@ -26,10 +28,7 @@ void Signal::wake_all() {
 }
 
 void run_woken() {
-  while (!woken.empty()) {
-    const std::coroutine_handle<> coroutine = woken.front().coroutine;
-    woken.pop_front();
-    coroutine.resume();
+  while (run_a_slice()) {
   }
 }
 

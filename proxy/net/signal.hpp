@@ -18,6 +18,7 @@ using List = boost::intrusive::list<T, boost::intrusive::member_hook<T, ListHook
                                     boost::intrusive::constant_time_size<false>>;
 
 class Signal;
+struct RunQueue;
 
 // Lives in the waiting coroutine's frame, so destroying the coroutine withdraws it. Yields false on a timeout.
 struct Waiter {
@@ -25,6 +26,7 @@ struct Waiter {
   Instant deadline;
   bool satisfied = false;
   std::coroutine_handle<> coroutine;
+  RunQueue* queue = nullptr;
   ListHook queued, timed;
 
   bool await_ready() const noexcept { return satisfied; }
@@ -58,7 +60,7 @@ inline Waiter sleep_until(Instant deadline) {
 
 constexpr std::chrono::milliseconds sweep_interval{100};
 
-// For the loop: resumes this thread's woken coroutines, and wakes those past their deadline.
+// Resumes this thread's woken coroutines until none is left.
 void run_woken();
 void wake_overdue(Instant now);
 

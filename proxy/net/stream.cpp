@@ -8,6 +8,8 @@
 #include <cstring>
 #include <new>
 
+#include "proxy/net/share.hpp"
+
 namespace sallyport::net {
 namespace {
 
@@ -64,8 +66,14 @@ void Stream::start_tls(SSL_CTX* context) {
 
 Io Stream::receive() {
   Buffer& into = is_tls() ? received_ : input_;
-  const ssize_t count = recv(socket_.fd(), into.room(batch_size).data(), batch_size, 0);
-  socket_.note_read();
+  const ssize_t asked = is_contended() ? small_batch_size : batch_size;
+  const ssize_t count = recv(socket_.fd(), into.room(asked).data(), asked, 0);
+  // A plain stream may be a Unix socket, whose reads also stop at a passed descriptor.
+  if (is_tls() && count > 0 && count < asked) {
+    socket_.note_emptied();
+  } else {
+    socket_.note_read();
+  }
   if (count > 0) into.commit(count);
   if (count == 0) end_ = is_tls() ? Io::cut : Io::closed;
   if (count < 0 && errno != EAGAIN && errno != EINTR) end_ = Io::failed;
@@ -99,7 +107,7 @@ Task<Io> Stream::fill(Instant deadline) {
     if (end_ != Io::ok) co_return end_;
     const bool readable = co_await socket_.readable(deadline);
     // A peer that always has a byte ready is never found waiting by the sweep.
-    if (!readable || (deadline != never && Clock::now() > deadline)) co_return Io::timed_out;
+    if (!readable || (deadline != never && resumed_at() > deadline)) co_return Io::timed_out;
     receive();
   }
 }

@@ -1,5 +1,4 @@
-// Coroutines that are cancelled by destroying them. Asio's own need a cancellation slot at every wait,
-// and bring its headers into every file.
+// Coroutines that are cancelled by destroying them.
 #pragma once
 
 #include <exception>

@@ -1,0 +1,137 @@
+#include "proxy/net/share.hpp"
+
+#include <boost/intrusive/set.hpp>
+#include <deque>
+#include <utility>
+#include <vector>
+
+namespace sallyport::net {
+
+namespace intrusive = boost::intrusive;
+
+struct RunQueue : intrusive::set_base_hook<intrusive::link_mode<intrusive::auto_unlink>> {
+  List<Waiter, &Waiter::queued> woken;
+  Clock::duration used{};
+
+  bool operator<(const RunQueue& other) const { return used < other.used; }
+};
+
+namespace {
+
+using std::chrono::microseconds;
+
+// How long an event may go unnoticed: where it could be another share's, and where it cannot.
+constexpr microseconds shared_slice{15}, lone_slice{1000};
+// The most that a share saves up by resting. It covers a request, so a quiet session goes first.
+constexpr microseconds most_saved{2000};
+constexpr std::chrono::milliseconds contention_lasts{250};
+
+struct Scheduler {
+  // Queues are reused and never freed, since a coroutine may outlive the share that started it.
+  std::deque<RunQueue> all;
+  std::vector<RunQueue*> spare;
+  RunQueue common;
+  intrusive::multiset<RunQueue, intrusive::constant_time_size<false>> runnable;
+  RunQueue* current = &common;
+  RunQueue* running = nullptr;
+  RunQueue* last_share = nullptr;
+  Clock::duration least_used{};
+  Instant now = Clock::now(), slice_ends, contended_until;
+
+  void note_runnable(RunQueue& queue) {
+    if (&queue == running || queue.is_linked()) return;
+    queue.used = std::max(queue.used, least_used - most_saved);
+    runnable.insert(queue);
+  }
+
+  bool may_go_on(const RunQueue& queue) const {
+    return !queue.woken.empty() && now < slice_ends &&
+           (runnable.empty() || queue.used <= runnable.begin()->used + shared_slice);
+  }
+
+  void run(RunQueue& queue) {
+    least_used = std::max(least_used, queue.used);
+    if (&queue != &common && std::exchange(last_share, &queue) != &queue) contended_until = now + contention_lasts;
+    running = &queue;
+    do {
+      const std::coroutine_handle<> coroutine = queue.woken.front().coroutine;
+      queue.woken.pop_front();
+      current = &queue;
+      coroutine.resume();
+      const Instant began = std::exchange(now, Clock::now());
+      queue.used += now - began;
+    } while (may_go_on(queue));
+    running = nullptr;
+    current = &common;
+    if (!queue.woken.empty()) runnable.insert(queue);
+  }
+};
+
+thread_local Scheduler scheduler;
+
+}  // namespace
+
+Share::Share() {
+  if (scheduler.spare.empty()) scheduler.spare.push_back(&scheduler.all.emplace_back());
+  queue_ = scheduler.spare.back();
+  scheduler.spare.pop_back();
+}
+
+Share::~Share() {
+  scheduler.spare.push_back(queue_);
+}
+
+void Share::enter() const {
+  scheduler.current = queue_;
+}
+
+void Pause::await_suspend(std::coroutine_handle<> paused) noexcept {
+  RunQueue& queue = *scheduler.current;
+  waiter.coroutine = paused;
+  queue.woken.insert(keeps_place ? queue.woken.begin() : queue.woken.end(), waiter);
+  scheduler.note_runnable(queue);
+}
+
+Pause give_way() {
+  return {Clock::now() >= scheduler.slice_ends, true};
+}
+
+bool is_contended() {
+  return scheduler.now < scheduler.contended_until;
+}
+
+Instant resumed_at() {
+  return scheduler.now;
+}
+
+RunQueue* current_queue() {
+  return scheduler.current;
+}
+
+void leave_share() {
+  scheduler.current = &scheduler.common;
+  scheduler.now = Clock::now();
+}
+
+void make_runnable(Waiter& waiter) {
+  waiter.queue->woken.push_back(waiter);
+  scheduler.note_runnable(*waiter.queue);
+}
+
+bool has_runnable() {
+  return !scheduler.runnable.empty();
+}
+
+bool run_a_slice() {
+  Scheduler& own = scheduler;
+  own.now = Clock::now();
+  own.slice_ends = own.now + (own.all.size() - own.spare.size() > 1 ? shared_slice : lone_slice);
+  while (!own.runnable.empty() && own.now < own.slice_ends) {
+    RunQueue& next = *own.runnable.begin();
+    next.unlink();
+    if (!next.woken.empty()) own.run(next);
+  }
+  return !own.runnable.empty();
+}
+
+}  // namespace sallyport::net

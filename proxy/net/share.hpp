@@ -1,0 +1,52 @@
+// Divides a thread's time: of the shares that have a woken coroutine, the one that has run least goes next.
+#pragma once
+
+#include "proxy/net/signal.hpp"
+
+namespace sallyport::net {
+
+// A claim on this thread's time. Coroutines that have entered none have one share between them.
+class Share {
+ public:
+  Share();
+  Share(const Share&) = delete;
+  Share& operator=(const Share&) = delete;
+  ~Share();
+
+  // The running coroutine, and those that it starts, belong to this share from their next wait.
+  void enter() const;
+
+ private:
+  RunQueue* queue_;
+};
+
+// A wait that only lets others run.
+struct Pause {
+  bool needed, keeps_place;
+  Waiter waiter{nullptr, never};
+
+  bool await_ready() const noexcept { return !needed; }
+  void await_suspend(std::coroutine_handle<> paused) noexcept;
+  void await_resume() const noexcept {}
+};
+
+// Goes behind the woken coroutines of its own share.
+inline Pause go_to_the_back() {
+  return {true, false};
+}
+// For a loop that may never wait: lets other shares in once the slice is used up.
+Pause give_way();
+// Whether another share has run lately. Work is then best done in small pieces.
+bool is_contended();
+// When the running coroutine was resumed. It saves reading the clock.
+Instant resumed_at();
+
+// For signals and the loop.
+RunQueue* current_queue();
+void leave_share();
+void make_runnable(Waiter& waiter);
+bool has_runnable();
+// Resumes coroutines until it is time to look for new events. True if some are left.
+bool run_a_slice();
+
+}  // namespace sallyport::net
