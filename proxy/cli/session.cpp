@@ -8,6 +8,7 @@
 #include "proxy/cli/command.hpp"
 #include "proxy/cli/control_client.hpp"
 #include "proxy/cli/pairs.hpp"
+#include "proxy/cli/session_attach.hpp"
 
 namespace sallyport::cli {
 namespace {
@@ -17,6 +18,7 @@ namespace json = boost::json;
 struct Options {
   std::string id, policy, ttl = "1h", tenant, source;
   std::vector<std::string> params, labels;
+  Placement placement;
   bool json = false;
 };
 
@@ -93,7 +95,17 @@ int create(const Common& common, const Options& options) {
     json::object& object = request[key].emplace_object();
     for (const auto& [name, value] : *pairs) object[name] = value;
   }
-  return call(common, options, {"POST", "/v1/sessions", json::serialize(request), print_exports});
+  if (!options.placement.is_given()) {
+    return call(common, options, {"POST", "/v1/sessions", json::serialize(request), print_exports});
+  }
+  const auto made = create_placed(common, request, options.placement);
+  if (!made) return report(made.error());
+  if (options.json) {
+    std::cout << json::serialize(*made) << '\n';
+  } else {
+    print_exports(*made);
+  }
+  return exit_ok;
 }
 
 void declare(Command& root) {
@@ -115,7 +127,13 @@ void declare(Command& root) {
       .option("--param", options->params, "K=V for a parameter of the policy")
       .option("--label", options->labels, "K=V to put on its events")
       .option("--source", options->source, "An IP address whose connections belong to it without a login")
+      .option("--netns", options->placement.netns, "A network namespace whose only way out becomes this session")
+      .option("--files", options->placement.files,
+              "A folder to fill with the CA and variables, for a sandbox with no proxy")
+      .option("--files-at", options->placement.files_at,
+              "Where the sandbox sees that folder (default: at the same path)")
       .flag("--json", options->json, "Print JSON");
+  declare_attach(session);
   session
       .command(
           "list", "List the live sessions.", "sallyport session list",

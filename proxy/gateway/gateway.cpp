@@ -1,6 +1,7 @@
 #include "proxy/gateway/gateway.hpp"
 
 #include <csignal>
+#include <map>
 #include <thread>
 
 #include "proxy/gateway/ingress.hpp"
@@ -21,8 +22,9 @@ Worker::Ingress ingress_of(Listener kind) {
 struct Gateway::Thread {
   net::Loop loop;
   std::thread thread;
-  // These three belong to the thread.
+  // These four belong to the thread.
   Worker* worker = nullptr;
+  std::map<ListenerGroup, net::TaskSet> listeners;
   bool stopping = false;
   net::Signal told_to_stop;
 
@@ -33,6 +35,7 @@ struct Gateway::Thread {
       co_await told_to_stop.wait(net::Clock::now() + housekeeping_interval);
       mine.sweep();
     }
+    listeners.clear();
     co_return Done{};
   }
 
@@ -71,22 +74,29 @@ Gateway::Thread& Gateway::next_thread() {
   return *threads_[turn_++ % threads_.size()];
 }
 
-void Gateway::listen(Listener kind, UniqueFd socket, std::shared_ptr<session::Session> session) {
-  next_thread().hand_over(
-      std::move(socket), [this, kind, named = std::move(session)](Worker& owner, UniqueFd listener) {
-        if (kind == Listener::dns_udp) return owner.listeners.spawn(serve_dns_udp(owner, std::move(listener), named));
+void Gateway::listen(Listener kind, UniqueFd socket, std::shared_ptr<session::Session> session, ListenerGroup group) {
+  Thread& thread = next_thread();
+  thread.hand_over(
+      std::move(socket), [this, &thread, kind, group, named = std::move(session)](Worker& owner, UniqueFd listener) {
+        if (thread.stopping) return;
+        net::TaskSet& tasks = thread.listeners[group];
+        if (kind == Listener::dns_udp) return tasks.spawn(serve_dns_udp(owner, std::move(listener), named));
         const auto spread = [this, ingress = ingress_of(kind), named](UniqueFd accepted, Endpoint peer) {
           next_thread().hand_over(std::move(accepted), [ingress, peer, named](Worker& worker, UniqueFd client) {
             worker.serve(ingress, std::move(client), peer, named);
           });
         };
-        owner.listeners.spawn(net::accept_all(std::move(listener), spread));
+        tasks.spawn(net::accept_all(std::move(listener), spread));
       });
+}
+
+void Gateway::close(ListenerGroup group) {
+  for (const auto& each : threads_) each->loop.post([&thread = *each, group] { thread.listeners.erase(group); });
 }
 
 void Gateway::drain() {
   services_.draining = true;
-  for (const auto& each : threads_) each->loop.post([&thread = *each] { thread.worker->listeners.cancel_all(); });
+  for (const auto& each : threads_) each->loop.post([&thread = *each] { thread.listeners.clear(); });
 }
 
 void Gateway::stop() {

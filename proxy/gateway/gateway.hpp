@@ -6,6 +6,8 @@
 namespace sallyport::gateway {
 
 enum class Listener : std::uint8_t { proxy, transparent, dns_udp, dns_tcp };
+// Listeners that are closed together. The caller chooses the numbers.
+enum class ListenerGroup : std::uint64_t { lasting };
 
 // For the thread that started it.
 class Gateway {
@@ -16,7 +18,10 @@ class Gateway {
   ~Gateway();
 
   // With a `session`, all that arrives on `socket` belongs to it.
-  void listen(Listener kind, UniqueFd socket, std::shared_ptr<session::Session> session = nullptr);
+  void listen(Listener kind, UniqueFd socket, std::shared_ptr<session::Session> session = nullptr,
+              ListenerGroup group = ListenerGroup::lasting);
+  // Their connections go on.
+  void close(ListenerGroup group);
   // Closes the listeners, and each connection once it is idle.
   void drain();
   // Ends every connection and joins the threads. Their loops still take, and drop, what is posted to them.

@@ -29,6 +29,8 @@ Result<UniqueFd> bind_to(Endpoint endpoint, int type) {
   SocketAddress address = SocketAddress::of(endpoint);
   UniqueFd fd(socket(address.storage.ss_family, type | socket_flags, 0));
   if (fd && type == SOCK_STREAM) turn_on(fd.get(), SOL_SOCKET, SO_REUSEADDR);
+  // The next hop of routed sandboxes is on no device until the first of them is added.
+  if (fd && IpNetwork::parse("169.254.0.0/16")->contains(endpoint.address)) turn_on(fd.get(), IPPROTO_IP, IP_FREEBIND);
   if (fd && bind(fd.get(), address.get(), address.size) == 0 &&
       (type != SOCK_STREAM || listen(fd.get(), backlog) == 0)) {
     return fd;

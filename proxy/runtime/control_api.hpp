@@ -9,6 +9,8 @@
 
 namespace sallyport::runtime {
 
+class Namespaces;
+
 struct Caller {
   std::string name;    // A user id, `token:NAME` or `cert:SUBJECT`. Empty if it has shown no credential.
   Endpoint address;    // All zero on the control socket.
@@ -39,6 +41,7 @@ struct ControlApi {
   TrustFiles trust;
   Authority proxy;  // Where sandboxes reach the explicit proxy.
   std::function<net::Task<Status>()> reload;
+  Namespaces* namespaces = nullptr;
   bool draining = false;
   mutable std::size_t calls_under_way = 0;  // A drain waits for them.
 

@@ -8,6 +8,7 @@ const std::vector<ControlRoute>& control_routes() {
     const auto add = [&](ControlRoutes more) { routes.insert(routes.end(), more.begin(), more.end()); };
     add(gateway_routes());
     add(session_routes());
+    add(namespace_routes());
     return routes;
   }();
   return all;

@@ -7,5 +7,6 @@ namespace sallyport::runtime {
 
 ControlRoutes gateway_routes();
 ControlRoutes session_routes();
+ControlRoutes namespace_routes();
 
 }  // namespace sallyport::runtime

@@ -12,6 +12,7 @@
 #include "proxy/net/socket.hpp"
 #include "proxy/runtime/control_socket.hpp"
 #include "proxy/runtime/control_tcp.hpp"
+#include "proxy/runtime/namespaces.hpp"
 #include "proxy/runtime/reloader.hpp"
 #include "proxy/runtime/service_manager.hpp"
 
@@ -63,6 +64,8 @@ net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, Cont
                 UniqueFd signal_fd) {
   Reloader reloader(config, api, current);
   api.reload = [&reloader] { return reloader.reload(); };
+  Namespaces namespaces(api.runtime, config.state_dir);
+  api.namespaces = &namespaces;
   net::TaskSet serving;
   serving.spawn(reloader.run());
   serving.spawn(serve_control(std::move(control.socket), api));
@@ -74,6 +77,7 @@ net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, Cont
     co_await signals.readable(stop_at == net::never ? net::Clock::now() + housekeeping_interval : net::Clock::now());
     signals.note_read();
     api.runtime.forget_expired();
+    namespaces.reap();
     api.runtime.follow_authority();
     signalfd_siginfo received{};
     if (read(signals.fd(), &received, sizeof received) <= 0) continue;

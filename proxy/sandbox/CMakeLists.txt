@@ -1,6 +1,6 @@
-pkg_check_modules(NFTABLES REQUIRED IMPORTED_TARGET libnftables)
+pkg_check_modules(NFTABLES REQUIRED IMPORTED_TARGET libnftables libmnl)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
-sallyport_library(sandbox COLD sallyport_certs PkgConfig::NFTABLES)
+sallyport_library(sandbox COLD sallyport_certs PkgConfig::NFTABLES Boost::json)
 
 # Init is a small program of its own, carried inside the library: all of Sallyport's libraries take 10 ms to load.
 add_executable(sandbox_init init_main.cpp seccomp.cpp channel.cpp)

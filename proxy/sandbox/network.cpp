@@ -4,19 +4,21 @@
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <net/route.h>
-#include <nftables/libnftables.h>
 #include <sys/ioctl.h>
 
 #include <cstring>
 #include <memory>
 
 #include "proxy/base/text.hpp"
+#include "proxy/sandbox/links.hpp"
 
 namespace sallyport::sandbox {
 namespace {
 
 // RFC 7600's dummy address. With 127.0.0.1 alone, getaddrinfo's AI_ADDRCONFIG takes IPv4 to be absent.
 constexpr const char* own_address = "192.0.0.8";
+// Behind any default route that a container runtime adds, before or after.
+constexpr short last_resort = 32000;
 
 sockaddr ipv4(const char* text) {
   sockaddr_in address{.sin_family = AF_INET};
@@ -46,6 +48,7 @@ Result<Bound> listen_on_loopback(int family, int type) {
 
 struct Rules {
   std::string steer, guard;
+  std::string own_v4;  // A further match for the destinations that stay inside.
 };
 
 Status capture_family(int family, Listeners& listeners, Rules& rules) {
@@ -58,6 +61,7 @@ Status capture_family(int family, Listeners& listeners, Rules& rules) {
   const std::string only = family == AF_INET ? "meta nfproto ipv4 " : "meta nfproto ipv6 ";
   std::vector<std::string> own = {"ip6 daddr ::1"};
   if (family == AF_INET) own = {"ip daddr 127.0.0.0/8", concat("ip daddr ", own_address)};
+  if (family == AF_INET && !rules.own_v4.empty()) own.push_back(rules.own_v4);
 
   rules.steer += concat(only, "udp dport 53 redirect to :", dns_udp->port, "\n");
   rules.steer += concat(only, "tcp dport 53 redirect to :", dns_tcp->port, "\n");
@@ -75,18 +79,48 @@ Status capture_family(int family, Listeners& listeners, Rules& rules) {
   return Done{};
 }
 
-Result<std::shared_ptr<nft_ctx>> load(const Rules& rules) {
-  const std::string text = concat(
-      "table inet sallyport\ndelete table inet sallyport\ntable inet sallyport {\n"
-      "chain steer {\ntype nat hook output priority -100\n",
-      rules.steer, "}\nchain guard {\ntype filter hook output priority 0\n", rules.guard,
-      "oif 1 ct direction reply accept\nreject\n}\n}\n");
-  std::shared_ptr<nft_ctx> context(nft_ctx_new(NFT_CTX_DEFAULT), nft_ctx_free);
-  if (!context || nft_ctx_buffer_error(context.get()) != 0) return Error{"cannot start nftables"};
-  if (nft_run_cmd_from_buffer(context.get(), text.c_str()) == 0) return context;
-  std::string_view said = nft_ctx_get_error_buffer(context.get());
-  return Error{concat("cannot load the sandbox's nftables rules (", printable(take_until(said, '\n')),
-                      "). As root, run: modprobe -a nf_tables nft_chain_nat nft_redir nft_ct nft_reject_inet")};
+Status load(Nftables& nftables, const std::string& commands) {
+  const auto loaded = nftables.run(commands);
+  if (loaded) return Done{};
+  return Error{
+      concat("cannot load the sandbox's nftables rules (", loaded.error().message,
+             "). As root, run: modprobe -a nf_tables nft_chain_nat nft_redir nft_ct nft_reject_inet nft_fib_inet")};
+}
+
+std::string replacing(std::string_view table, std::string_view chains) {
+  return concat("table ", table, "\ndelete table ", table, "\ntable ", table, " {\n", chains, "}\n");
+}
+
+// `rules` come first. The redirect comes before the translation (-100) that Docker puts in for its resolver.
+Result<Listeners> capture(Rules rules, std::string_view more_chains) {
+  Listeners listeners;
+  if (const Status v4 = capture_family(AF_INET, listeners, rules); !v4) return v4.error();
+  // Without its listeners, the last rule rejects all of IPv6.
+  static_cast<void>(capture_family(AF_INET6, listeners, rules));
+  const std::string chains = concat("chain steer {\ntype nat hook output priority -110\n", rules.steer,
+                                    "}\nchain guard {\ntype filter hook output priority 0\n", rules.guard,
+                                    "oif 1 ct direction reply accept\nreject\n}\n", more_chains);
+  if (const Status loaded = load(listeners.nftables, replacing("inet sallyport", chains)); !loaded)
+    return loaded.error();
+  return listeners;
+}
+
+// Packet sockets bypass the `inet` hooks.
+Status drop_raw_packets(Nftables& nftables) {
+  const std::unique_ptr<struct if_nameindex, void (*)(struct if_nameindex*)> all(if_nameindex(), if_freenameindex);
+  if (!all) return system_error("cannot list the sandbox's network devices");
+  std::string chains;
+  for (const auto* each = all.get(); each->if_index != 0; ++each) {
+    if (each->if_index == 1) continue;
+    const auto device = DeviceName::parse(each->if_name);
+    if (!device) return device.error();
+    chains += concat("chain device", std::to_string(each->if_index), " {\ntype filter hook egress device \"",
+                     device->text(), "\" priority 0; policy drop\n}\n");
+  }
+  if (chains.empty()) return Done{};
+  const auto loaded = nftables.run(replacing("netdev sallyport", chains));
+  if (!loaded) return Error{concat("it needs the netdev egress hook of Linux 5.16 (", loaded.error().message, ")")};
+  return Done{};
 }
 
 }  // namespace
@@ -100,28 +134,45 @@ Status route_everything_to_loopback() {
   address.ifr_addr = ipv4(own_address);
   mask.ifr_netmask = ipv4("255.255.255.255");
   std::string device = "lo";
-  rtentry route{.rt_dst = ipv4("0.0.0.0"), .rt_genmask = ipv4("0.0.0.0"), .rt_flags = RTF_UP, .rt_dev = device.data()};
+  rtentry route{.rt_dst = ipv4("0.0.0.0"),
+                .rt_genmask = ipv4("0.0.0.0"),
+                .rt_flags = RTF_UP,
+                .rt_metric = last_resort,
+                .rt_dev = device.data()};
   if (!v4 || ioctl(v4.get(), SIOCSIFFLAGS, &up) != 0 || ioctl(v4.get(), SIOCSIFADDR, &address) != 0 ||
-      ioctl(v4.get(), SIOCSIFNETMASK, &mask) != 0 || ioctl(v4.get(), SIOCADDRT, &route) != 0) {
+      ioctl(v4.get(), SIOCSIFNETMASK, &mask) != 0 || (ioctl(v4.get(), SIOCADDRT, &route) != 0 && errno != EEXIST)) {
     return system_error("cannot set up the sandbox's network");
   }
   // IPv6 turns any route over `lo` but a local one into a rejection. Where IPv6 is off, there is no route to add.
   const UniqueFd v6(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  in6_rtmsg local{.rtmsg_type = RTN_LOCAL, .rtmsg_metric = 1, .rtmsg_flags = RTF_UP | RTF_LOCAL, .rtmsg_ifindex = 1};
+  in6_rtmsg local{
+      .rtmsg_type = RTN_LOCAL, .rtmsg_metric = last_resort, .rtmsg_flags = RTF_UP | RTF_LOCAL, .rtmsg_ifindex = 1};
   if (v6) ioctl(v6.get(), SIOCADDRT, &local);
   return Done{};
 }
 
 Result<Listeners> capture_traffic() {
-  Listeners listeners;
-  Rules rules;
-  if (const Status v4 = capture_family(AF_INET, listeners, rules); !v4) return v4.error();
-  // Without its listeners, the last rule rejects all of IPv6.
-  static_cast<void>(capture_family(AF_INET6, listeners, rules));
-  auto loaded = load(rules);
-  if (!loaded) return loaded.error();
-  listeners.nftables = std::move(*loaded);
+  return capture({}, "");
+}
+
+Result<Listeners> capture_container() {
+  const Status routed = route_everything_to_loopback();
+  // Docker's resolver has a second, random port on this address, and forwards queries from outside the namespace.
+  const Rules first{.guard = "ip daddr 127.0.0.11 reject\n", .own_v4 = "meta nfproto ipv4 fib daddr type local"};
+  auto listeners = capture(first,
+                           "chain arriving {\ntype filter hook prerouting priority -450\niif != 1 drop\n}\n"
+                           "chain through {\ntype filter hook forward priority 0\ndrop\n}\n"
+                           "chain leaving {\ntype filter hook postrouting priority 0\noif != 1 drop\n}\n");
+  if (!listeners) return listeners;
+  if (const Status dropped = drop_raw_packets(listeners->nftables); !dropped) {
+    listeners->warning = concat("CAP_NET_RAW lets this sandbox send past the gateway: ", dropped.error().message);
+  }
+  if (!routed) return routed.error();
   return listeners;
+}
+
+bool is_captured() {
+  return static_cast<bool>(Nftables().run("list chain inet sallyport guard"));
 }
 
 }  // namespace sallyport::sandbox

@@ -1,26 +1,30 @@
-// Makes the gateway the only way out of a network namespace. Both calls act on the calling thread's
-// namespace and need CAP_NET_ADMIN there.
+// Makes the gateway the only way out of a network namespace. Every call acts on the calling thread's
+// namespace and needs CAP_NET_ADMIN there.
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "proxy/base/file.hpp"
+#include "proxy/sandbox/nftables.hpp"
 
 namespace sallyport::sandbox {
 
 // One socket of each kind for IPv4 and, where the kernel has it, one for IPv6. None blocks.
 struct Listeners {
   std::vector<UniqueFd> tcp, dns_udp, dns_tcp;
-  // The connection to nftables. The last process to drop it waits for the kernel, 10 to 30 ms.
-  std::shared_ptr<void> nftables;
+  Nftables nftables;
+  std::string warning;  // For the operator, if a way out is left to a privileged process.
 };
 
-// For a new namespace, which has no route: raises `lo` and sends every destination to it.
+// Raises `lo`, and sends to it every destination that has no other route.
 Status route_everything_to_loopback();
 
 // Opens the listeners and redirects to them port 53, and TCP for all but the namespace's own loopback.
 // Any other packet is rejected, whatever its interface. Calling it again replaces the earlier rules.
 Result<Listeners> capture_traffic();
+
+// Both of the above for a namespace that may have other devices, which then carry nothing in either direction.
+Result<Listeners> capture_container();
+bool is_captured();
 
 }  // namespace sallyport::sandbox

@@ -1,0 +1,34 @@
+// A container as an OCI runtime describes it to a hook.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "proxy/base/file.hpp"
+
+namespace sallyport::cli {
+
+// From the hook's standard input.
+struct OciState {
+  std::string id, bundle;
+  bool stopped = false;
+  std::int64_t pid = 0;
+  std::map<std::string, std::string> annotations;
+
+  static Result<OciState> read(int fd);
+};
+
+// From the bundle's config.json.
+struct OciConfig {
+  std::string root;
+  std::string netns;                 // The path of the namespace that it joins, or else that of its process.
+  std::string bypassing_capability;  // One that undoes or evades a namespace's rules, without its CAP_; or empty.
+  std::map<std::string, std::string> mount_types;  // By destination.
+
+  static Result<OciConfig> read(const OciState& state);
+};
+
+// A tmpfs of the container's own, which the runtime has mounted at `folder` but not yet made the container's root.
+Result<UniqueFd> open_container_tmpfs(const OciState& state, const OciConfig& config, const std::string& folder);
+
+}  // namespace sallyport::cli

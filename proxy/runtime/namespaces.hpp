@@ -1,0 +1,48 @@
+// The network namespaces that sessions hold. Each has a record in the state folder, so that after a restart it is
+// still its session's, and `session reattach` can find it.
+#pragma once
+
+#include "proxy/runtime/handover.hpp"
+
+namespace sallyport::runtime {
+
+struct HeldNamespace {
+  std::shared_ptr<session::Session> session;
+  std::string path;         // As the command that attached it saw it.
+  std::uint64_t inode = 0;  // Of the namespace.
+  std::uint64_t group = 0;  // Of its listeners; 0 from a restart until it is attached again.
+  // How its end is noticed: by the exit of a process, or else by the path's, if the gateway can see that.
+  UniqueFd process;
+  bool path_is_visible = false;
+};
+
+// For the main thread.
+class Namespaces {
+ public:
+  // Reads the records, and drops those of ended sessions and of earlier boots.
+  Namespaces(Runtime& runtime, const std::string& state_dir);
+
+  const std::map<sandbox::Cookie, HeldNamespace>& all() const { return held_; }
+  // Null unless a session holds it.
+  const HeldNamespace* find(sandbox::Cookie cookie);
+  // It replaces the listeners that the same session had there.
+  Status attach(sandbox::Cookie cookie, HeldNamespace wanted, Handover handover);
+  // Closes the listeners of ended sessions and dead containers. An open listener keeps its namespace alive.
+  void reap();
+
+ private:
+  using Held = std::map<sandbox::Cookie, HeldNamespace>;
+
+  void load(const std::string& name);
+  Status save(sandbox::Cookie cookie, const HeldNamespace& held) const;
+  void reap(Held::iterator held);
+  void close_listeners(const HeldNamespace& held);
+
+  Runtime& runtime_;
+  std::string folder_;
+  Result<std::string> boot_;
+  Held held_;
+  std::uint64_t last_group_ = 0;
+};
+
+}  // namespace sallyport::runtime

@@ -1,0 +1,39 @@
+// The one nftables table that confines all routed sandboxes. A sandbox is a few elements of hashed sets, and
+// the number of rules never changes.
+#pragma once
+
+#include <vector>
+
+#include "proxy/sandbox/links.hpp"
+#include "proxy/sandbox/nftables.hpp"
+
+namespace sallyport::sandbox {
+
+struct RoutedDevice {
+  DeviceName device;
+  IpAddress source;
+  bool open = false;  // Its packets reach the gateway.
+};
+
+// IPv4, and no wildcards.
+struct RouteTargets {
+  Endpoint transparent, dns;
+};
+
+class RouteTable {
+ public:
+  Result<std::vector<RoutedDevice>> list();
+  // Makes or renews the table. A new device is closed to every packet, and its address to every other device.
+  Status hold(const RoutedDevice& routed, const RouteTargets& targets, bool is_new);
+  Status open(const RoutedDevice& routed);
+  Status close(const RoutedDevice& routed);
+  // The table goes with its last device.
+  Status release(const RoutedDevice& routed);
+
+ private:
+  Status change(const std::string& commands);
+
+  Nftables nftables_;
+};
+
+}  // namespace sallyport::sandbox

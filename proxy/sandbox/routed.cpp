@@ -1,0 +1,178 @@
+#include "proxy/sandbox/routed.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "proxy/base/text.hpp"
+#include "proxy/sandbox/flows.hpp"
+#include "proxy/sandbox/netns.hpp"
+
+namespace sallyport::sandbox {
+namespace {
+
+// From TEST-NET-3. Only a default route covers it.
+constexpr std::uint32_t far_away = 0xcb007101;
+
+Result<Link> suitable_link(const DeviceName& device) {
+  const std::string& name = device.text();
+  const auto found = find_link(device);
+  if (!found) return found.error();
+  if (!*found)
+    return Error{concat("there is no device ", name, "; make it first, with `ip link add` or `ip tuntap add`")};
+  const Link& link = **found;
+  if (link.name != name) return Error{concat(name, " is an alternative name; give ", printable(link.name))};
+  if (link.kind != "veth" && link.kind != "tun") return Error{concat(name, " is not a veth or tap device")};
+  if (link.enslaved) {
+    return Error{concat(name, " is a port of a bridge or another device, which would take its packets past the ",
+                        "rules; free it with `ip link set ", name, " nomaster`")};
+  }
+  if (way_to(IpAddress::from_v4(far_away)).device == link.index) {
+    return Error{concat(name, " carries this host's default route; name the device that leads to the sandbox")};
+  }
+  return link;
+}
+
+// The listeners' addresses must be this host's too, where the next hop is another.
+std::set<IpAddress> own_addresses(const RouteRequest& request) {
+  return {request.gateway, request.targets.transparent.address, request.targets.dns.address};
+}
+
+Status refuse_conflicts(const std::vector<RoutedDevice>& all, const RouteRequest& request) {
+  const std::set<IpAddress> own = own_addresses(request);
+  if (own.contains(request.source) || way_to(request.source).local) {
+    return Error{concat(request.source.text(), " is an address of this host; --source is the sandbox's own")};
+  }
+  for (const RoutedDevice& other : all) {
+    if ((other.device == request.device) == (other.source == request.source) && !own.contains(other.source)) continue;
+    return Error{concat(other.device.text(), " is routed with ", other.source.text(), "; `sallyport route remove ",
+                        other.device.text(), "` frees both")};
+  }
+  return Done{};
+}
+
+enum class Settings : std::uint8_t { restricted, usual };
+
+// ARP passes no `inet` table: with arp_ignore the device answers only its sandbox, and only for its own address.
+// The other settings still hold if someone flushes the rules.
+Status configure_device(const Link& link, Settings wanted) {
+  constexpr std::size_t longest_value = 32;
+  constexpr std::array<std::array<std::string_view, 3>, 6> settings{{{"ipv4", "arp_ignore", "2"},
+                                                                     {"ipv4", "proxy_arp", "0"},
+                                                                     {"ipv4", "forwarding", "0"},
+                                                                     {"ipv4", "route_localnet", "0"},
+                                                                     {"ipv4", "rp_filter", "1"},
+                                                                     {"ipv6", "disable_ipv6", "1"}}};
+  for (const auto& [family, name, value] : settings) {
+    const std::string path = concat("/proc/sys/net/", family, "/conf/", link.name, "/", name);
+    const UniqueFd file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    const int code = errno;
+    if (!file && code == ENOENT && family == "ipv6") continue;
+    if (!file) return system_error(concat("cannot write ", path), code);
+    const auto text = wanted == Settings::restricted
+                          ? std::string(value)
+                          : read_file(concat("/proc/sys/net/", family, "/conf/default/", name), longest_value);
+    if (!text) return text.error();
+    if (Status written = write_all(file.get(), *text, path); !written) return written;
+  }
+  return Done{};
+}
+
+Status configure_other_end(const Link& ours, const RouteRequest& request) {
+  const auto found = ours.kind == "veth" ? find_link(ours.peer) : std::optional<Link>();
+  if (!found) return found.error();
+  if (!*found || (*found)->kind != "veth" || (*found)->peer != ours.index) {
+    return Error{concat(ours.name, " has no other end in ", printable(request.netns),
+                        "; move a veth's peer there, or leave out --netns")};
+  }
+  const Link& theirs = **found;
+  Status status = set_link_up(Link{.index = 1, .name = "lo"}, true);
+  // gVisor copies these, and knows neither a peer address nor an `onlink` route.
+  if (status) status = add_address(theirs, request.source, request.source);
+  if (status) status = set_link_up(theirs, true);
+  if (status) status = add_link_route(theirs, request.gateway);
+  if (status) status = set_default_route(theirs, request.gateway);
+  return status;
+}
+
+Status configure_inside(const Netns& inside, const Netns& home, const Link& ours, const RouteRequest& request) {
+  if (Status entered = inside.enter(); !entered) return entered;
+  const Status configured = configure_other_end(ours, request);
+  const Status back = home.enter();
+  return configured ? back : configured;
+}
+
+}  // namespace
+
+bool is_link_address(IpAddress address) {
+  return address.is_v4() &&
+         std::ranges::none_of(std::array{"0.0.0.0/8", "127.0.0.0/8", "198.18.0.0/15", "224.0.0.0/3"},
+                              [&](auto range) { return IpNetwork::parse(range)->contains(address); });
+}
+
+Status add_route(const RouteRequest& request) {
+  RouteTable table;  // It ends after the lock, since ending it takes a while.
+  const auto home = Netns::open_own();
+  if (!home) return home.error();
+  const auto inside = request.netns.empty() ? Netns() : Netns::open_other(request.netns);
+  if (!inside) return inside.error();
+  home->lock();
+  const auto link = suitable_link(request.device);
+  if (!link) return link.error();
+  const auto all = table.list();
+  if (!all) return all.error();
+  Status status = refuse_conflicts(*all, request);
+  if (!status) return status;
+
+  const RoutedDevice routed{request.device, request.source};
+  const auto before = std::ranges::find(*all, request.device, &RoutedDevice::device);
+  const bool was_open = before != all->end() && before->open;
+  // A device that was deleted and made again has the same name, but has lost the route.
+  const bool in_use = was_open && way_to(request.source).device == link->index;
+  status = table.hold(routed, request.targets, before == all->end());
+  if (status && was_open && !in_use) status = table.close(routed);
+  if (status && !in_use) status = forget_flows_from(request.source);
+  if (status) status = configure_device(*link, Settings::restricted);
+  for (const IpAddress own : own_addresses(request)) {
+    if (status) status = add_address(*link, own, request.source);
+  }
+  if (status) status = set_link_up(*link, true);
+  if (status && way_to(request.source).device != link->index) {
+    status = Error{concat("another route takes ", request.source.text(), " away from ", link->name,
+                          "; delete that route, or choose another address")};
+  }
+  if (status && !request.netns.empty()) status = configure_inside(*inside, *home, *link, request);
+  if (status) status = table.open(routed);
+  return status;
+}
+
+Result<std::optional<IpAddress>> remove_route(const DeviceName& device,
+                                              const std::function<Status(IpAddress)>& before_freeing) {
+  RouteTable table;
+  const auto home = Netns::open_own();
+  if (!home) return home.error();
+  home->lock();
+  const auto all = table.list();
+  if (!all) return all.error();
+  const auto routed = std::ranges::find(*all, device, &RoutedDevice::device);
+  if (routed == all->end()) return std::optional<IpAddress>();
+
+  Status status = table.close(*routed);
+  const auto link = find_link(device);
+  if (!link) return link.error();
+  if (*link && (*link)->name == device.text()) {
+    // No rule names the device afterwards, so it must carry nothing.
+    if (status) status = set_link_up(**link, false);
+    if (status) status = remove_addresses_facing(**link, routed->source);
+    if (status) status = configure_device(**link, Settings::usual);
+  }
+  if (status) status = before_freeing(routed->source);
+  if (status) status = forget_flows_from(routed->source);
+  if (status) status = table.release(*routed);
+  if (!status) return status.error();
+  return std::optional(routed->source);
+}
+
+}  // namespace sallyport::sandbox
