@@ -20,6 +20,9 @@ int reload(const Common& common, bool as_json) {
   } else {
     std::cerr << "reloaded; policies: " << value.at("policies").as_array().size() << '\n';
   }
+  if (value.at("restart_needed").as_bool()) {
+    std::cerr << "the gateway's configuration file has changed, and only a restart takes that up\n";
+  }
   return exit_ok;
 }
 

@@ -35,12 +35,16 @@ struct ControlReply {
   std::string allow;  // With 405, the methods that the path takes.
 };
 
+struct Reloaded {
+  bool restart_needed = false;  // The configuration file has changed, and a reload does not take that up.
+};
+
 struct ControlApi {
   Runtime& runtime;
   const PolicySet& policies;  // A reload may replace its members while a handler waits.
   TrustFiles trust;
   Authority proxy;  // Where sandboxes reach the explicit proxy.
-  std::function<net::Task<Status>()> reload;
+  std::function<net::Task<Result<Reloaded>>()> reload;
   Namespaces* namespaces = nullptr;
   bool draining = false;
   mutable std::size_t calls_under_way = 0;  // A drain waits for them.

@@ -25,11 +25,12 @@ Task<ControlReply> reload(const ControlApi& api, ControlRequest& call) {
   if (const auto body = parse_body(call.body); !call.body.empty() && !(body && body->empty())) {
     co_return control_error(400, "a reload takes no body: the gateway reads its own files");
   }
-  const Status reloaded = co_await api.reload();
+  const auto reloaded = co_await api.reload();
   if (!reloaded) co_return control_error(422, reloaded.error().message);
   json::object reply;
   reply["policies"] = describe(api.policies);
-  co_return json_reply(200, std::move(reply));
+  reply["restart_needed"] = reloaded->restart_needed;
+  co_return json_reply(200, reply);
 }
 
 constexpr ControlRoute routes[] = {

@@ -2,6 +2,9 @@
 
 #include <sys/eventfd.h>
 
+#include <filesystem>
+
+#include "policy/yaml.hpp"
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/net/loop.hpp"
@@ -46,14 +49,25 @@ net::Task<Result<Reloadable>> on_a_thread(const std::function<Result<Reloadable>
   co_return result;
 }
 
+// Nothing for a pipe, which can be read only once.
+std::optional<Digest> digest_of(const std::string& file) {
+  std::error_code unknown;
+  if (!std::filesystem::is_regular_file(file, unknown)) return std::nullopt;
+  const auto text = read_file(file, policy::yaml::largest_file);
+  return text ? std::optional(sha256(*text)) : std::nullopt;
+}
+
 }  // namespace
+
+Reloader::Reloader(const Config& config, const ControlApi& api, Reloadable& current)
+    : config_(config), api_(api), current_(current), config_digest_(digest_of(config.file)) {}
 
 void Reloader::ask() {
   if (!next_) next_ = std::make_shared<Outcome>();
   asked_.notify();
 }
 
-net::Task<Status> Reloader::reload() {
+net::Task<Result<Reloaded>> Reloader::reload() {
   ask();
   const std::shared_ptr<Outcome> outcome = next_;
   while (!*outcome) co_await ended_.wait();
@@ -82,7 +96,7 @@ Result<Reloadable> Reloader::read() const {
   return Reloadable{std::move(*policies), std::move(*admin)};
 }
 
-Status Reloader::apply(Result<Reloadable> loaded) {
+Result<Reloaded> Reloader::apply(Result<Reloadable> loaded) {
   const Status applied = loaded ? api_.runtime.rebind(loaded->policies) : loaded.error();
   if (!applied) {
     api_.runtime.announce_rejection(applied.error());
@@ -93,7 +107,9 @@ Status Reloader::apply(Result<Reloadable> loaded) {
   current_ = std::move(*loaded);
   for (const auto& [name, policy] : current_.policies) api_.runtime.announce(*policy);
   log::info(concat("reloaded; policies: ", std::to_string(current_.policies.size())));
-  return Done{};
+  const Reloaded done{.restart_needed = digest_of(config_.file) != config_digest_};
+  if (done.restart_needed) log::warn(concat(config_.file, " has changed, and only a restart takes that up"));
+  return done;
 }
 
 }  // namespace sallyport::runtime

@@ -14,25 +14,25 @@ struct Reloadable {
 
 class Reloader {
  public:
-  Reloader(const Config& config, const ControlApi& api, Reloadable& current)
-      : config_(config), api_(api), current_(current) {}
+  Reloader(const Config& config, const ControlApi& api, Reloadable& current);
 
   // Does the work, until cancelled.
   net::Task<> run();
   // Asks for a reload that reads the files after now. Those who ask before it begins share it.
   void ask();
   // The same, and waits for the outcome.
-  net::Task<Status> reload();
+  net::Task<Result<Reloaded>> reload();
 
  private:
-  using Outcome = std::optional<Status>;
+  using Outcome = std::optional<Result<Reloaded>>;
 
   Result<Reloadable> read() const;
-  Status apply(Result<Reloadable> loaded);
+  Result<Reloaded> apply(Result<Reloadable> loaded);
 
   const Config& config_;
   const ControlApi& api_;
   Reloadable& current_;
+  std::optional<Digest> config_digest_;  // Of its file, at the start.
   std::shared_ptr<Outcome> next_;  // Null unless one is asked for.
   net::Signal asked_, ended_;
 };

@@ -20,6 +20,8 @@ namespace sallyport::runtime {
 namespace {
 
 constexpr std::chrono::milliseconds housekeeping_interval{500};
+// After the drain: for recording the end, exporting the last events and revoking leases.
+constexpr std::chrono::seconds time_to_close{30};
 
 // Blocked before any thread starts, so that all inherit it.
 UniqueFd take_signals() {
@@ -85,7 +87,7 @@ net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, Cont
     if (received.ssi_signo != SIGTERM && received.ssi_signo != SIGINT) continue;
     if (stop_at != net::never) break;
     log::info("draining; a second signal stops at once");
-    tell_service_manager(ServiceState::stopping);
+    tell_service_manager(ServiceState::stopping, config.limits.drain_timeout + time_to_close);
     api.draining = true;
     api.runtime.drain();
     stop_at = net::Clock::now() + config.limits.drain_timeout;

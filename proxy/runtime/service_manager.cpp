@@ -4,7 +4,6 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
-#include <chrono>
 #include <cstddef>
 #include <cstdlib>
 
@@ -42,10 +41,12 @@ Status send_to(std::string_view name, std::string_view message) {
 
 }  // namespace
 
-void tell_service_manager(ServiceState state) {
+void tell_service_manager(ServiceState state, std::chrono::microseconds may_take) {
   const char* name = std::getenv("NOTIFY_SOCKET");
   if (name == nullptr || name[0] == '\0') return;
-  const Status sent = send_to(name, message_for(state));
+  std::string message = message_for(state);
+  if (may_take.count() > 0) message += concat("EXTEND_TIMEOUT_USEC=", std::to_string(may_take.count()), "\n");
+  const Status sent = send_to(name, message);
   if (!sent) log::warn(sent.error().message);
 }
 
