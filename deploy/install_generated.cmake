@@ -6,6 +6,11 @@ string(APPEND drafts /install-${unique})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/systemd/sallyport.service.in ${drafts}/sallyport.service @ONLY)
 file(INSTALL ${drafts}/sallyport.service DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/systemd/system)
 
+file(READ ${CMAKE_CURRENT_LIST_DIR}/oci-hook/sallyport.json hook)
+string(REPLACE /usr/bin/sallyport ${CMAKE_INSTALL_PREFIX}/bin/sallyport hook "${hook}")
+file(WRITE ${drafts}/sallyport.json "${hook}")
+file(INSTALL ${drafts}/sallyport.json DESTINATION ${CMAKE_INSTALL_PREFIX}/share/containers/oci/hooks.d)
+
 execute_process(COMMAND ${program} __man OUTPUT_FILE ${drafts}/sallyport.1 COMMAND_ERROR_IS_FATAL ANY)
 file(INSTALL ${drafts}/sallyport.1 DESTINATION ${CMAKE_INSTALL_PREFIX}/share/man/man1)
 

@@ -9,6 +9,9 @@ policies: [policies/]
 
 listen:
   proxy: 127.0.0.1:3128
+  # For routed sandboxes:
+  # transparent: 169.254.1.1:15001
+  # dns: 169.254.1.1:15053
   # metrics: 127.0.0.1:9464
 
 # The journal is kept whole unless this is set.

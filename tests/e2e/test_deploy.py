@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import urllib.parse
 import urllib.request
 from pathlib import Path
 
@@ -26,7 +27,9 @@ DOCKER, CHART = REPOSITORY / "deploy/docker", REPOSITORY / "deploy/helm/sallypor
 UID, TOKEN, SERVICE_ADDRESS = 10001, "t" * 40, "127.0.0.10"
 LEAST = {"image": {"repository": "registry.example.com/sallyport"},
          "admin": {"tlsSecretName": "admin-tls", "tokenSecretName": "admin-token"}}
-FLEET = {"replicas": 3, "postgresql": {"secretName": "database"}, "persistence": {"enabled": False},
+DATABASE = "postgresql://app@127.0.0.11/postgres?sslmode=verify-full&sslrootcert=/run/sallyport/postgresql/ca.crt"
+DATABASE_PASSWORD = "the-databases-password"
+FLEET = {"replicas": 3, "postgresql": {"url": DATABASE, "secretName": "database"}, "persistence": {"enabled": False},
          "ca": {"secretName": "ca"}}
 
 
@@ -66,8 +69,14 @@ def health_check():
     return shlex.join(json.loads(last_stage()["HEALTHCHECK"].partition(" CMD ")[2]))
 
 
+def make_read_only(image):
+    """All but the state's volume."""
+    image("mount --bind /var/lib/sallyport /var/lib/sallyport; mount -o remount,bind,ro /; mount -o remount,ro /tmp")
+
+
 def start_container(image):
     stage = last_stage()
+    make_read_only(image)
     assert image(health_check(), UID, status=None).returncode != 0
     assert image.spawn(in_image([*json.loads(stage["ENTRYPOINT"]), *json.loads(stage["CMD"]), "--json"]), UID)
     image(health_check(), UID)
@@ -147,7 +156,10 @@ def test_the_chart_has_the_programs_version(program):
 
 
 @pytest.mark.parametrize("values, message", [
-    ({**FLEET, "postgresql": {}}, "needs postgresql.secretName"),
+    ({**FLEET, "postgresql": {}}, "needs postgresql.url"),
+    ({"postgresql": {"secretName": "database"}}, "needs postgresql.url"),
+    ({"postgresql": {"url": "postgresql://app:password@db/app"}}, "put the password in the Secret"),
+    ({"postgresql": {"url": "postgresql://db:5432/app?password=a"}}, "put the password in the Secret"),
     ({**FLEET, "persistence": {}}, "needs persistence.enabled=false"),
     ({**FLEET, "ca": {}}, "ca.secretName is required"),
     ({"admin": {"tokenSecretName": "a"}}, "needs TLS"),
@@ -190,6 +202,7 @@ def start_pod(image, objects, secrets):
         for name, text in files.items():
             image.write(f"{path}/..2026/{name}", text, volume.get("secret", {}).get("defaultMode", 0o644))
             image(f"cd {path}; ln -sfn ..2026 ..data; ln -s ..data/{name} {name}")
+    make_read_only(image)
     arguments = [word.replace("$(GW_SALLYPORT_SERVICE_HOST)", SERVICE_ADDRESS) for word in container["args"]]
     variables = [f"{each['name']}={each['value']}" for each in container["env"]]
     command = shlex.join(["env", *variables, *json.loads(last_stage()["ENTRYPOINT"]), *arguments, "--json"])
@@ -208,15 +221,15 @@ def tls_secret(certificate, key):
     return {"tls.crt": certificate.read_text(), "tls.key": key.read_text()}
 
 
-@pytest.mark.parametrize("values", [{}], ids=["single"])
-def test_the_charts_gateway_does_the_main_job(values, request, authority, origin, address_of, folder):
+@pytest.mark.parametrize("values", [{}, FLEET], ids=["single", "fleet"])
+def test_the_charts_gateway_does_the_main_job(values, request, authority, origin, folder):
     ca = Authority(folder / "ca", "Interception")
     secrets = {"admin-tls": tls_secret(*authority.issue(SERVICE_ADDRESS)), "admin-token": {"token": TOKEN},
                "ca": tls_secret(ca.file, ca.key_file), "keys": {"api": scenario.SECRET}}
     if "postgresql" in values:
-        address = address_of("db.example.com")
-        request.getfixturevalue("daemons").postgresql(address, "password", *authority.issue(address))
-        secrets["database"] = {"url": f"postgresql://app:password@{address}/postgres"}
+        address = urllib.parse.urlsplit(DATABASE).hostname
+        request.getfixturevalue("daemons").postgresql(address, DATABASE_PASSWORD, *authority.issue(address))
+        secrets["database"] = {"password": DATABASE_PASSWORD, "ca.crt": authority.file.read_text()}
     image = request.getfixturevalue("image")
     policy = "version: 1\n" + scenario.POLICY.replace("store://", "file:///run/sallyport/secrets/")
     objects = render(**values, secrets={"secretName": "keys"}, config=reach_origins(image, authority),

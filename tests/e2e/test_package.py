@@ -1,6 +1,7 @@
 """The Debian package and `cmake --install`, each in a throwaway root, and what they bring beside the program."""
 import contextlib
 import fcntl
+import json
 import os
 import re
 import select
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import PATIENCE, REPOSITORY, daemons, isolation, need, scenario
+from support import PATIENCE, REPOSITORY, daemons, isolation, need, networks, scenario, wait_for
 from support.installing import JOB, assert_job_done, build_folder, debian_package, output
 from support.machine import machine_fixture  # noqa: F401
 from support.program import ORIGIN_NETWORK
@@ -40,7 +41,7 @@ def host(machine, authority):
     """The machine, with an ordinary user, and settings in /etc/tests/config.yaml that reach the origins."""
     machine.write("/etc/tests/config.yaml", yaml.safe_dump({"version": 1, "upstream": {
         "ca_files": [machine.write("/etc/tests/root.pem", authority.file.read_text())],
-        "private_networks": [ORIGIN_NETWORK]}}))
+        "resolvers": [isolation.RESOLVER_ADDRESS], "private_networks": [ORIGIN_NETWORK]}}))
     machine.write("/etc/tests/policy.yaml", POLICY)
     return machine
 
@@ -119,7 +120,7 @@ def test_the_service_from_installation_to_purge(booted, unpacked, origin, folder
     before, ca = unit_property(host, "MainPID"), host("sallyport ca show").stdout
     install(host, folder / "newer.deb")
     assert unit_property(host, "MainPID") not in (before, "0") and host("sallyport ca show").stdout == ca
-    assert_job_done(host(host("sallyport session create --policy policy").stdout + JOB), origin)
+    assert_job_done(host(exports + JOB), origin)
 
     host("dpkg --remove sallyport")
     assert unit_property(host, "ActiveState") == "inactive" and not (host / "usr/bin/sallyport").exists()
@@ -135,6 +136,42 @@ def test_the_service_answers_on_port_53(booted, privileged_ports):
     booted("systemctl restart sallyport; sallyport session create --policy policy --source 127.0.0.1")
     assert booted("dig +short @127.0.0.1 api.example.com").stdout.startswith("198.1")
     assert "NXDOMAIN" in booted("dig @127.0.0.1 other.example.com").stdout
+
+
+@pytest.fixture
+def own_network(folder):
+    with contextlib.ExitStack() as stack:
+        yield networks.Networks(folder, stack)
+
+
+def test_the_service_serves_attached_and_routed_sandboxes_across_a_restart(own_network, booted, origin):
+    host = booted
+    configure_service(host, **networks.LISTEN)
+    host.write("/etc/sallyport/policies/policy.yaml", POLICY)
+    host.write("/etc/tests/job", JOB)
+    host("sallyport secret set api; systemctl restart sallyport", input=scenario.SECRET)
+    pid = host.spawn("exec unshare --net sh -c 'echo $$; exec sleep infinity'").strip()
+    create = "sallyport session create --policy policy"
+    placed = host(f"""
+        {create} --netns /proc/{pid}/ns/net --files /srv/process
+        ip netns add named
+        {create} --netns /run/netns/named --files /srv/named
+        ip netns add routed
+        ip link add routed type veth peer name eth0 netns routed
+        sallyport route add routed --source 10.200.0.2 --netns /run/netns/routed --json
+        {create} --source 10.200.0.2 --files /srv/routed""")
+    assert placed.stderr == ""
+    places = {"process": f"/proc/{pid}/ns/net", "named": "/run/netns/named", "routed": "/run/netns/routed"}
+    host.write("/etc/resolv.conf", f"nameserver {networks.GATEWAY}\n")
+
+    def assert_each_does_the_job():
+        for name, path in places.items():
+            assert_job_done(host(f". /srv/{name}/env; nsenter --net={path} --setuid=1000 sh /etc/tests/job"), origin)
+    assert_each_does_the_job()
+    host("systemctl restart sallyport")
+    assert_each_does_the_job()
+    host(f"kill {pid}; ip netns delete named")
+    wait_for(lambda: not list((host / "var/lib/sallyport/namespaces").iterdir()), "the namespaces to be let go")
 
 
 def test_without_a_service_root_keeps_its_own_state(host, package):
@@ -161,6 +198,8 @@ def test_cmake_install(host, origin):
     output("env", f"DESTDIR={host.root}", "cmake", "--install", build_folder(), "--prefix", "/usr/local")
     host.boot()
     assert_an_ordinary_user_can_run(host, origin)
+    hook = json.loads((host / "usr/local/share/containers/oci/hooks.d/sallyport.json").read_text())["hook"]
+    assert hook["path"] == "/usr/local/bin/sallyport"
     manual = (REPOSITORY / "docs/install.md").read_text()
     host(re.search(r"(?s)```sh\n(sudo systemd-sysusers.*?)```", manual)[1].replace("sudo ", ""))
     configure_service(host)

@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# More than one needs postgresql.secretName, and persistence.enabled: false.
+# More than one needs postgresql.url, and persistence.enabled: false.
 replicas: 1
 
 # NAME: the policy, as text or as a map. For a file: --set-file policies.NAME=FILE
@@ -24,7 +24,9 @@ admin:
   tokenSecretName: ""
   tokenKeys: [token]
 postgresql:
-  # Its key `url` is the database's postgresql:// address. Without it, sessions are in SQLite beside the journal.
+  # postgresql://USER@HOST/DATABASE, with no password. Without it, sessions are in SQLite beside the journal.
+  url: ""
+  # Its key `password` is that user's. The URL can name others, as in sslrootcert=/run/sallyport/postgresql/ca.crt.
   secretName: ""
 secrets:
   # A policy refers to its key KEY as file:///run/sallyport/secrets/KEY.

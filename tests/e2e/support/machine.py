@@ -28,6 +28,7 @@ if [ "$1" != sleep ]; then mount -t cgroup2 cgroup2 sys/fs/cgroup; fi
 pivot_root . .
 umount -l .
 cd /
+mount --make-rshared /
 touch /run/entered
 exec "$@"
 """

@@ -54,8 +54,12 @@ admin:
 {{- if .Values.ca.secretName }}
 ca: {cert: /run/sallyport/ca/tls.crt, key: "file:///run/sallyport/ca/tls.key"}
 {{- end }}
-{{- if .Values.postgresql.secretName }}
-sessions: {store: "file:///run/sallyport/postgresql/url"}
+{{- if .Values.postgresql.url }}
+sessions:
+  store: {{ quote .Values.postgresql.url }}
+  {{- if .Values.postgresql.secretName }}
+  password: file:///run/sallyport/postgresql/password
+  {{- end }}
 {{- end }}
 {{- end }}
 

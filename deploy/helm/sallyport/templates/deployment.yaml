@@ -6,7 +6,7 @@ metadata: {{- include "sallyport.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas | int }}
   strategy:
-    {{- if and .Values.postgresql.secretName (not .Values.persistence.enabled) }}
+    {{- if and .Values.postgresql.url (not .Values.persistence.enabled) }}
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
     {{- else }}
