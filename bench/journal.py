@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from http1 import give_up, load_together
-from rig import NAME, BenchError, Rig
+from loads import Plan, http1
+from rig import NAME, BenchError, Rig, give_up
 
 TARGET_SECONDS, TARGET_MIB = 2, 100
 CONNECTIONS = 64
@@ -47,7 +47,7 @@ def fill(rig: Rig, events: int, chains: int) -> int:
     proxy = rig.sallyport(8443)
     answered = 0
     while answered < events:
-        answered += load_together(rig, [proxy], 10, CONNECTIONS)[0].requests
+        answered += http1(rig, [proxy], Plan(1, 10, CONNECTIONS))[0].exchanges
     os.kill(proxy.pid, signal.SIGTERM)
     os.waitid(os.P_PID, proxy.pid, os.WEXITED | os.WNOWAIT)
     configure(rig, workers=CHAINS_EACH_START - 1)
