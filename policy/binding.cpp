@@ -57,15 +57,16 @@ Openings find_openings(const Binding::State& state, const Host& host, std::uint1
       if (comes_before(*denial, openings.denying)) openings.denying = denial;
       continue;
     }
-    for (const Rule* rule : site->rules) {
-      if (!host_accounts_match(*rule, host)) {
-        if (comes_before(*rule, openings.other_account)) openings.other_account = rule;
-        continue;
+    // It is named only if no rule allows the host.
+    if (comes_before(*site->rules.front(), openings.other_account)) openings.other_account = site->rules.front();
+    for (const auto rules : site->rules_for(host)) {
+      for (const Rule* rule : rules) {
+        if (!host_accounts_match(*rule, host)) continue;
+        openings.schemes[static_cast<std::size_t>(scheme)] = true;
+        openings.counts_as_host = openings.counts_as_host && state.counts_as_host(*site, *rule);
+        if (comes_before(*rule, openings.allowing)) openings.allowing = rule;
+        if (!openings.counts_as_host || !site->any_tenant) break;
       }
-      openings.schemes[static_cast<std::size_t>(scheme)] = true;
-      openings.counts_as_host = openings.counts_as_host && state.counts_as_host(*site, *rule);
-      if (comes_before(*rule, openings.allowing)) openings.allowing = rule;
-      if (!openings.counts_as_host || !site->any_tenant) break;
     }
   }
   return openings;

@@ -1,6 +1,7 @@
 // Pairs of rules that cannot stand together. Where it cannot be shown that two rules are apart, they overlap.
 #include <algorithm>
 
+#include "policy/near_pairs.hpp"
 #include "policy/rule_set.hpp"
 
 namespace sallyport::policy {
@@ -61,22 +62,30 @@ void check_stream(const Site& stream, const Site& other) {
   }
 }
 
-void check_injection(const Site& ours, const Site& theirs, const CredentialTable& table) {
+Rules injecting(const Site& site, const CredentialTable& table) {
+  Rules rules;
+  std::ranges::copy_if(site.rules, std::back_inserter(rules),
+                       [&](const Rule* rule) { return rule->credential && table.uses[*rule->credential].injected; });
+  return rules;
+}
+
+bool inject_differently(const Site& ours, const Site& theirs, const CredentialTable& table) {
   const auto injects = [&](std::size_t credential) { return table.uses[credential].injected.has_value(); };
-  const auto differ = [&](std::size_t a, std::size_t b) { return a != b && injects(a) && injects(b); };
-  if (ours.host.scheme != theirs.host.scheme || !any_pair(ours.credentials, theirs.credentials, differ)) return;
+  return std::ranges::any_of(ours.credentials, [&](std::size_t a) {
+    return injects(a) && std::ranges::any_of(theirs.credentials, [&](std::size_t b) { return a != b && injects(b); });
+  });
+}
+
+void check_injection(const Site& ours, const Site& theirs, const CredentialTable& table) {
+  if (ours.host.scheme != theirs.host.scheme || !inject_differently(ours, theirs, table)) return;
   const bool same_account_label = ours.host == theirs.host && ours.host.has_account();
-  for (const Rule* a : ours.rules) {
-    if (!a->credential || !injects(*a->credential)) continue;
-    for (const Rule* b : theirs.rules) {
-      if (a == b) break;
-      if (!b->credential || !differ(*a->credential, *b->credential)) continue;
-      if (!may_match_one_request(*a, *b, same_account_label)) continue;
-      const auto [earlier, later] = a->at.line < b->at.line ? std::pair(a, b) : std::pair(b, a);
-      later->at.fail(concat("this rule and ", describe(*earlier),
-                            " overlap and would inject different credentials; part them by host, path or method"));
-    }
-  }
+  const auto check = [&](const Rule& a, const Rule& b) {
+    if (a.credential == b.credential || !may_match_one_request(a, b, same_account_label)) return;
+    const auto [earlier, later] = a.at.line < b.at.line ? std::pair(&a, &b) : std::pair(&b, &a);
+    later->at.fail(concat("this rule and ", describe(*earlier),
+                          " overlap and would inject different credentials; part them by host, path or method"));
+  };
+  for_each_near_pair(injecting(ours, table), injecting(theirs, table), same_account_label, check);
 }
 
 void check_pair(const Site& a, const Site& b, const CredentialTable& credentials) {

@@ -5,6 +5,7 @@
 #include "policy/body_view.hpp"
 #include "policy/carried.hpp"
 #include "policy/deep_match.hpp"
+#include "policy/denials.hpp"
 #include "policy/message.hpp"
 #include "policy/signed.hpp"
 
@@ -12,64 +13,6 @@ namespace sallyport::policy {
 namespace {
 
 constexpr std::size_t usual_sites = 8;
-
-// How far a rule took the request. Of those that allow it, the last is preferred.
-enum class Progress : std::uint8_t {
-  host,
-  path,
-  method,
-  account,
-  condition,
-  foreign,
-  no_token,
-  other_token,
-  body,
-  address,
-  anonymous,
-  injected,
-  swapped,
-};
-
-constexpr Reason reasons[] = {Reason::host_not_allowed,    Reason::path_not_allowed,  Reason::method_not_allowed,
-                              Reason::account_not_allowed, Reason::condition_not_met, Reason::foreign_credential,
-                              Reason::missing_token,       Reason::token_misuse,      Reason::too_large,
-                              Reason::address_not_allowed};
-
-Reason reason_at(Progress progress) {
-  return progress >= Progress::anonymous ? Reason::none : reasons[static_cast<std::size_t>(progress)];
-}
-
-Progress progress_at(Reason reason) {
-  return static_cast<Progress>(std::ranges::find(reasons, reason) - std::begin(reasons));
-}
-
-struct Outcome {
-  Progress progress = Progress::host;
-  const Rule* rule = nullptr;
-  std::string_view account;
-  const Route* route = nullptr;
-  std::string_view objection;
-
-  bool beats(const Outcome& other) const {
-    if (progress != other.progress) return progress > other.progress;
-    if (progress >= Progress::anonymous) {
-      if (rule->foreign != other.rule->foreign) return rule->foreign < other.rule->foreign;
-      // A body of unknown size gets the most room that any rule gives it.
-      const std::uint64_t ours = rule->max_body.value_or(UINT64_MAX);
-      const std::uint64_t theirs = other.rule->max_body.value_or(UINT64_MAX);
-      if (ours != theirs) return ours > theirs;
-    }
-    return comes_before(*rule, other.rule);
-  }
-};
-
-// A rule that matches so far, and waits for the body or for facts.
-struct Waiting {
-  const Rule* rule;
-  Progress at_best;
-  Doubts doubts;
-};
-using WaitingRules = std::pmr::vector<Waiting>;
 
 // `rule` is null for a request that only `mode: observe` lets through.
 bool opens(const Rule* rule, const Request& request, IpAddress address, std::span<const IpNetwork> private_networks) {
@@ -79,48 +22,6 @@ bool opens(const Rule* rule, const Request& request, IpAddress address, std::spa
   const auto holds = [judged = judged_as(address)](const IpNetwork& network) { return network.contains(judged); };
   return std::ranges::any_of(rule->networks, holds) ||
          (!rule->any_tenant && std::ranges::any_of(private_networks, holds));
-}
-
-// With no list to wait in, a rule in doubt matches.
-void try_deep_denial(const Rule& rule, const RequestView& view, Outcome& best, WaitingRules* waiting) {
-  DeepMatch match = deep_match_deny(rule, view);
-  if (match.reason == Reason::none) return;
-  if (match.doubts.waits() && waiting != nullptr) {
-    waiting->push_back({&rule, Progress::host, std::move(match.doubts)});
-    return;
-  }
-  best = {.rule = &rule, .account = match.account, .route = match.route};
-  if (match.doubts.unreadable.empty()) return;
-  best.objection = view.keep(concat("denies a body that cannot be read: ", match.doubts.unreadable));
-}
-
-// Updates `best` with the deny rules of one site. A rule that must read a stream cannot, and
-// `unread_matches` says whether it then matches.
-void try_denials(const Site& site, const RequestView& view, bool unread_matches, Outcome& best, WaitingRules* waiting) {
-  const Request& request = view.request();
-  if (site.effect != Effect::deny || !site.host.covers(request.scheme, request.authority.port)) return;
-  const auto visit = [&](const Rule& rule) {
-    if (!comes_before(rule, best.rule)) return;
-    if (is_stream(request.scheme) && rule.reads_http()) {
-      if (unread_matches) best = {.rule = &rule};
-    } else if (rule.is_deep()) {
-      try_deep_denial(rule, view, best, waiting);
-    } else if (const Match match = match_deny(rule, view); match.reason != Reason::none) {
-      best = {.rule = &rule, .account = match.account};
-    }
-  };
-  if (is_stream(request.scheme)) {
-    for (const Rule* rule : site.rules) visit(*rule);
-    return;
-  }
-  for (const PathReading& reading : view.paths()) site.for_each_candidate(reading.segments, visit);
-}
-
-void try_address_denials(const Binding::State& state, const RequestView& view, IpAddress address, Outcome& best,
-                         WaitingRules* waiting) {
-  Sites sites(view.memory());
-  state.find_denials(address, sites);
-  for (const Site* site : sites) try_denials(*site, view, true, best, waiting);
 }
 
 class Evaluation {
@@ -182,7 +83,7 @@ class Evaluation {
       if (site->effect != Effect::allow) continue;
       // The index leaves out rules whose paths fail, and the first rule stands for them.
       consider({Progress::path, site->rules.front(), {}});
-      site->for_each_candidate(view_.paths().front().segments, [&](const Rule& rule) {
+      site->for_each_contender(view_, [&](const Rule& rule) {
         if (rule.is_deep() || carried_doubts_.any()) return try_deep(*site, rule);
         const Match match = match_allow(rule, view_);
         const Progress progress = match.reason == Reason::none ? spend(rule) : progress_at(match.reason);
@@ -351,9 +252,7 @@ class Evaluation {
   void name_unwelcome(Decision& decision) const {
     const auto foreign = std::ranges::find_if(carried_, [](const Carried& each) { return !each.foreign.empty(); });
     if (foreign == carried_.end()) return;
-    const auto takes_it = [](const Rule* rule) { return rule->foreign != Foreign::deny; };
-    const auto welcomes = [&](const Site* site) { return std::ranges::any_of(site->rules, takes_it); };
-    if (std::ranges::none_of(sites_, welcomes)) decision.foreign = foreign->foreign;
+    if (std::ranges::none_of(sites_, &Site::takes_foreign)) decision.foreign = foreign->foreign;
   }
 
   // No rule has looked at what the request carries, and whoever writes rules from its event must know.

@@ -26,6 +26,7 @@ class Glob {
   const std::string& literal() const { return code_; }
   // It holds nothing but wildcards and slashes.
   bool is_unbounded() const;
+  bool operator==(const Glob&) const = default;
 
  private:
   explicit Glob(std::string code);

@@ -21,4 +21,8 @@ constexpr std::uint64_t hash_text(std::uint64_t hash, std::string_view text, Fol
   return hash_step(hash, hash >> 32);
 }
 
+constexpr std::uint64_t hash_any_case(std::uint64_t hash, std::string_view text) {
+  return hash_text(hash, text, [](char c) { return to_lower(c); });
+}
+
 }  // namespace sallyport::policy

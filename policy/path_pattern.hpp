@@ -15,6 +15,8 @@ struct PathPattern {
   struct Part {
     Glob glob;
     bool spans = false;  // `**`
+
+    bool operator==(const Part&) const = default;
   };
 
   std::vector<Part> parts;
@@ -25,6 +27,7 @@ struct PathPattern {
   bool matches(Segments segments, Case letters) const;
   // False only if no path matches both.
   bool may_overlap(const PathPattern& other) const;
+  bool operator==(const PathPattern&) const = default;
 };
 
 // The segment at one of a matching pattern's `accounts`.

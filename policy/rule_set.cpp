@@ -11,6 +11,7 @@ namespace sallyport::policy {
 namespace {
 
 constexpr std::size_t fewest_indexed_rules = 3;
+constexpr std::size_t fewest_indexed_by_account = 4;
 
 // No domain starts with the zero byte that this starts with.
 class RangeKey {
@@ -34,9 +35,7 @@ std::uint8_t bits_of(const IpNetwork& network) {
 template <class SegmentAt>
 std::uint64_t path_key(Site::Shape shape, const SegmentAt& segment_at) {
   std::uint64_t key = hash_step(empty_hash, shape);
-  for (; shape != 0; shape &= shape - 1) {
-    key = hash_text(key, segment_at(std::countr_zero(shape)), [](char c) { return to_lower(c); });
-  }
+  for (; shape != 0; shape &= shape - 1) key = hash_any_case(key, segment_at(std::countr_zero(shape)));
   return key;
 }
 
@@ -52,10 +51,23 @@ void index_path(Site& site, const Rule& rule, const PathPattern& pattern) {
   for (std::size_t i = 0; i < count && !pattern.parts[i].spans; ++i) {
     if (pattern.parts[i].glob.is_literal()) shape |= Site::Shape{1} << i;
   }
-  site.shapes.push_back(shape);
+  if (site.shapes.empty() || site.shapes.back() != shape) site.shapes.push_back(shape);
   auto& rules =
-      site.by_path[path_key(shape, [&](int i) -> std::string_view { return pattern.parts[i].glob.literal(); })];
+      site.by_path[path_key(shape, [&](int i) -> std::string_view { return pattern.parts[i].glob.literal(); })].rules;
   if (rules.empty() || rules.back() != &rule) rules.push_back(&rule);
+}
+
+void index_accounts(Site& site) {
+  for (auto& [key, shelf] : site.by_path) {
+    if (shelf.rules.size() >= fewest_indexed_by_account) shelf.by_account = std::make_unique<AccountIndex>(shelf.rules);
+  }
+  if (site.rules.size() < fewest_indexed_by_account || !site.host.has_account()) return;
+  auto tenants = std::make_unique<Site::Tenants>();
+  tenants->label = std::ranges::find(site.host.labels, HostPattern::account_label) - site.host.labels.begin();
+  for (const Rule* rule : site.rules) {
+    lists_literal_accounts(*rule) ? tenants->listed.add(*rule) : tenants->others.push_back(rule);
+  }
+  site.tenants = std::move(tenants);
 }
 
 void watch(Site& site, const Place& place) {
@@ -68,6 +80,7 @@ void complete(Site& site, const CredentialTable& credentials) {
   std::ranges::sort(site.rules, [](const Rule* a, const Rule* b) { return comes_before(*a, b); });
   for (const Rule* rule : site.rules) {
     site.any_tenant = site.any_tenant || rule->any_tenant;
+    site.takes_foreign = site.takes_foreign || rule->foreign != Foreign::deny;
     if (rule->credential) site.credentials.push_back(*rule->credential);
     if (rule->use && !rule->use->anonymous) {
       for (const Place& place : rule->use->service->watched) watch(site, place);
@@ -77,6 +90,7 @@ void complete(Site& site, const CredentialTable& credentials) {
     if (rule->paths.empty()) index_path(site, *rule, {});
     for (const PathPattern& pattern : rule->paths) index_path(site, *rule, pattern);
   }
+  if (site.effect == Effect::allow) index_accounts(site);
   sort_unique(site.shapes);
   sort_unique(site.credentials);
   for (const std::size_t index : site.credentials) {
@@ -94,11 +108,15 @@ void keep_from(Sites& sites, std::ptrdiff_t first, const Test& test) {
 
 }  // namespace
 
-std::span<const Rule* const> Site::candidates(Shape shape, Segments segments) const {
-  if (segments.size() < static_cast<std::size_t>(std::bit_width(shape))) return {};
+const Site::Shelf* Site::shelf_for(Shape shape, Segments segments) const {
+  if (segments.size() < static_cast<std::size_t>(std::bit_width(shape))) return nullptr;
   const auto found = by_path.find(path_key(shape, [&](int i) { return segments[i]; }));
-  if (found == by_path.end()) return {};
-  return found->second;
+  return found == by_path.end() ? nullptr : &found->second;
+}
+
+std::array<std::span<const Rule* const>, 2> Site::rules_for(const Host& name) const {
+  if (!tenants) return {rules};
+  return {tenants->listed.listing(host.label_of(name.text(), tenants->label)), tenants->others};
 }
 
 RuleSet::RuleSet(std::vector<Rule> rules, const CredentialTable& credentials) : rules_(std::move(rules)) {

@@ -11,6 +11,7 @@
 #include "certs/trust.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/cli/run_secrets.hpp"
+#include "proxy/outbound/http_client.hpp"
 #include "proxy/runtime/runtime.hpp"
 #include "proxy/sandbox/paths.hpp"
 #include "proxy/vault/store.hpp"
@@ -62,6 +63,7 @@ class Examination {
     if (configured) ok("configuration", config_.file.empty() ? "no file, so the defaults" : config_.file);
     const bool has_state = configured && check_state();
     check_sandbox();
+    check_libraries();
     if (!configured) return findings_;
     if (has_state) check_keys();
     check_roots();
@@ -109,6 +111,14 @@ class Examination {
     if (judge("sandbox", try_sandbox(*layout),
               "Check that bubblewrap is 0.5 or newer, and that nothing is mounted over a part of /proc")) {
       ok("sandbox", "a command ran with namespaces, nftables, bubblewrap and seccomp");
+    }
+  }
+
+  // The program starts without those that it loads on first use.
+  void check_libraries() {
+    if (judge("libraries", outbound::load_library(),
+              "Vault, token issuers and HTTP exporters need it. As root, run: apt-get install libcurl4")) {
+      ok("libraries", "libcurl loads");
     }
   }
 

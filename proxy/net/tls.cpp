@@ -176,8 +176,8 @@ Task<Result<Hello>> Tls::read_hello(Stream& client) {
 
 Task<Result<Protocol>> Tls::accept(Stream& client, const Host& host) {
   SSL* ssl = Handshake::resume(client);
-  if (auto latest = current_.get(); latest != authority_) {
-    authority_ = std::move(latest);
+  if (!current_.is(authority_)) {
+    authority_ = current_.get();
     leaves_ = certs::LeafCache(authority_);
   }
   const auto leaf = leaves_.get(host, std::time(nullptr));

@@ -1,3 +1,5 @@
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.87)
+# libcurl is loaded by the first call, not linked.
+pkg_check_modules(CURL REQUIRED libcurl>=7.87)
 pkg_check_modules(CARES REQUIRED IMPORTED_TARGET libcares)
-sallyport_library(outbound COLD sallyport_policy PkgConfig::CURL PkgConfig::CARES OpenSSL::SSL)
+sallyport_library(outbound COLD sallyport_policy PkgConfig::CARES OpenSSL::SSL)
+target_include_directories(sallyport_outbound SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

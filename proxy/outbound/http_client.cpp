@@ -9,6 +9,7 @@
 #include <cstring>
 #include <memory>
 
+#include "proxy/base/shared_library.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/base/wiping_memory.hpp"
 #include "proxy/outbound/route.hpp"
@@ -18,15 +19,44 @@ namespace {
 
 constexpr int cancellation_poll_ms = 50;
 
+// It brings some thirty libraries with it, and most runs make no call.
+struct Curl : SharedLibrary {
+  Curl() : SharedLibrary("libcurl.so.4") {}
+  SALLYPORT_IMPORT(curl_easy_cleanup);
+  SALLYPORT_IMPORT(curl_easy_getinfo);
+  SALLYPORT_IMPORT(curl_easy_init);
+  SALLYPORT_IMPORT(curl_easy_setopt);
+  SALLYPORT_IMPORT(curl_easy_strerror);
+  SALLYPORT_IMPORT(curl_free);
+  SALLYPORT_IMPORT(curl_global_init_mem);
+  SALLYPORT_IMPORT(curl_multi_add_handle);
+  SALLYPORT_IMPORT(curl_multi_cleanup);
+  SALLYPORT_IMPORT(curl_multi_info_read);
+  SALLYPORT_IMPORT(curl_multi_init);
+  SALLYPORT_IMPORT(curl_multi_perform);
+  SALLYPORT_IMPORT(curl_multi_poll);
+  SALLYPORT_IMPORT(curl_multi_remove_handle);
+  SALLYPORT_IMPORT(curl_slist_append);
+  SALLYPORT_IMPORT(curl_slist_free_all);
+  SALLYPORT_IMPORT(curl_url);
+  SALLYPORT_IMPORT(curl_url_cleanup);
+  SALLYPORT_IMPORT(curl_url_get);
+  SALLYPORT_IMPORT(curl_url_set);
+};
+
+const Curl& libcurl() {
+  return library<Curl>();
+}
+
 class Lines {
  public:
   Lines() = default;
   Lines(const Lines&) = delete;
   Lines& operator=(const Lines&) = delete;
-  ~Lines() { curl_slist_free_all(first_); }
+  ~Lines() { libcurl().curl_slist_free_all(first_); }
 
   void add(std::string line) {
-    curl_slist* longer = curl_slist_append(first_, line.c_str());
+    curl_slist* longer = libcurl().curl_slist_append(first_, line.c_str());
     wipe(line);
     if (longer == nullptr) throw std::bad_alloc();
     first_ = longer;
@@ -61,8 +91,8 @@ std::size_t receive(char* data, std::size_t /*one*/, std::size_t size, void* con
 
 std::string part_of(CURLU* url, CURLUPart part) {
   char* text = nullptr;
-  if (curl_url_get(url, part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return {};
-  const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+  if (libcurl().curl_url_get(url, part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return {};
+  const std::unique_ptr<char, decltype(Curl::curl_free)> owner(text, libcurl().curl_free);
   return text;
 }
 
@@ -79,17 +109,17 @@ CURLcode prepare_context(CURL* /*call*/, void* made, void* more_roots) {
 }
 
 void set_tls(CURL* call, const Tls& tls, const Upstream& upstream) {
-  curl_easy_setopt(call, CURLOPT_SSL_CTX_FUNCTION, prepare_context);
+  libcurl().curl_easy_setopt(call, CURLOPT_SSL_CTX_FUNCTION, prepare_context);
   const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };
   if (!tls.ca_file.empty() || !tls.ca_folder.empty()) {
-    curl_easy_setopt(call, CURLOPT_CAINFO, or_null(tls.ca_file));
-    curl_easy_setopt(call, CURLOPT_CAPATH, or_null(tls.ca_folder));
+    libcurl().curl_easy_setopt(call, CURLOPT_CAINFO, or_null(tls.ca_file));
+    libcurl().curl_easy_setopt(call, CURLOPT_CAPATH, or_null(tls.ca_folder));
   } else {
-    curl_easy_setopt(call, CURLOPT_SSL_CTX_DATA, &upstream.ca_files);
+    libcurl().curl_easy_setopt(call, CURLOPT_SSL_CTX_DATA, &upstream.ca_files);
   }
-  curl_easy_setopt(call, CURLOPT_SSLCERT, or_null(tls.certificate_file));
-  curl_easy_setopt(call, CURLOPT_SSLKEY, or_null(tls.key_file));
-  curl_easy_setopt(call, CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
+  libcurl().curl_easy_setopt(call, CURLOPT_SSLCERT, or_null(tls.certificate_file));
+  libcurl().curl_easy_setopt(call, CURLOPT_SSLKEY, or_null(tls.key_file));
+  libcurl().curl_easy_setopt(call, CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
 }
 
 // The lists must outlive the call.
@@ -101,18 +131,18 @@ Status set_route(CURL* call, const Route& route, bool redirected, const Network&
     addresses += concat(addresses.empty() ? "" : ",", Authority{Host(address), 0}.text());
   }
   if (!addresses.empty() && !route.dialled.host.address()) pins.add(concat(route.dialled.text(), ":", addresses));
-  curl_easy_setopt(call, CURLOPT_CONNECT_TO, routes.get());
-  curl_easy_setopt(call, CURLOPT_RESOLVE, pins.get());
+  libcurl().curl_easy_setopt(call, CURLOPT_CONNECT_TO, routes.get());
+  libcurl().curl_easy_setopt(call, CURLOPT_RESOLVE, pins.get());
   if (!route.asked_of_parent) return Done{};
-  curl_easy_setopt(call, CURLOPT_PROXY, concat("http://", route.dialled.text()).c_str());
-  curl_easy_setopt(call, CURLOPT_NOPROXY, "");
+  libcurl().curl_easy_setopt(call, CURLOPT_PROXY, concat("http://", route.dialled.text()).c_str());
+  libcurl().curl_easy_setopt(call, CURLOPT_NOPROXY, "");
   const std::string& user = network.settings.proxy->user;
   if (user.empty()) return Done{};
   const auto password = network.parent_password();
   if (!password) return Error{concat("upstream.proxy_password: ", password.error().message)};
   std::string terminated(password->reveal());
-  curl_easy_setopt(call, CURLOPT_PROXYUSERNAME, user.c_str());
-  curl_easy_setopt(call, CURLOPT_PROXYPASSWORD, terminated.c_str());
+  libcurl().curl_easy_setopt(call, CURLOPT_PROXYUSERNAME, user.c_str());
+  libcurl().curl_easy_setopt(call, CURLOPT_PROXYPASSWORD, terminated.c_str());
   wipe(terminated);
   return Done{};
 }
@@ -120,54 +150,61 @@ Status set_route(CURL* call, const Route& route, bool redirected, const Network&
 void set_message(CURL* call, const Request& request, Lines& headers) {
   if (request.method != "GET") {
     headers.add("Expect:");
-    curl_easy_setopt(call, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
-    curl_easy_setopt(call, CURLOPT_POSTFIELDS, request.body.empty() ? "" : std::to_address(request.body.begin()));
-    curl_easy_setopt(call, CURLOPT_CUSTOMREQUEST, request.method.c_str());
+    libcurl().curl_easy_setopt(call, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+    libcurl().curl_easy_setopt(call, CURLOPT_POSTFIELDS,
+                               request.body.empty() ? "" : std::to_address(request.body.begin()));
+    libcurl().curl_easy_setopt(call, CURLOPT_CUSTOMREQUEST, request.method.c_str());
   }
-  curl_easy_setopt(call, CURLOPT_HTTPHEADER, headers.get());
-  curl_easy_setopt(call, CURLOPT_USERAGENT, "sallyport");
+  libcurl().curl_easy_setopt(call, CURLOPT_HTTPHEADER, headers.get());
+  libcurl().curl_easy_setopt(call, CURLOPT_USERAGENT, "sallyport");
 }
 
 void read_head(CURL* call, Response& response) {
   char* location = nullptr;
   curl_off_t seconds = 0;
-  curl_easy_getinfo(call, CURLINFO_RESPONSE_CODE, &response.status);
-  curl_easy_getinfo(call, CURLINFO_REDIRECT_URL, &location);
-  curl_easy_getinfo(call, CURLINFO_RETRY_AFTER, &seconds);
+  libcurl().curl_easy_getinfo(call, CURLINFO_RESPONSE_CODE, &response.status);
+  libcurl().curl_easy_getinfo(call, CURLINFO_REDIRECT_URL, &location);
+  libcurl().curl_easy_getinfo(call, CURLINFO_RETRY_AFTER, &seconds);
   if (location != nullptr) response.location = location;
   response.retry_after = std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
 }
 
 // curl_easy_perform would notice a cancellation only once a second.
 CURLcode perform(CURL* call, const std::atomic<bool>* cancelled) {
-  const std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> driver(curl_multi_init(), curl_multi_cleanup);
-  if (!driver || curl_multi_add_handle(driver.get(), call) != CURLM_OK) return CURLE_OUT_OF_MEMORY;
+  const std::unique_ptr<CURLM, decltype(Curl::curl_multi_cleanup)> driver(libcurl().curl_multi_init(),
+                                                                          libcurl().curl_multi_cleanup);
+  if (!driver || libcurl().curl_multi_add_handle(driver.get(), call) != CURLM_OK) return CURLE_OUT_OF_MEMORY;
   int running = 1;
-  while (curl_multi_perform(driver.get(), &running) == CURLM_OK && running != 0 &&
+  while (libcurl().curl_multi_perform(driver.get(), &running) == CURLM_OK && running != 0 &&
          (cancelled == nullptr || !*cancelled)) {
-    curl_multi_poll(driver.get(), nullptr, 0, cancellation_poll_ms, nullptr);
+    libcurl().curl_multi_poll(driver.get(), nullptr, 0, cancellation_poll_ms, nullptr);
   }
-  const CURLMsg* outcome = curl_multi_info_read(driver.get(), &running);
+  const CURLMsg* outcome = libcurl().curl_multi_info_read(driver.get(), &running);
   const CURLcode code = outcome == nullptr ? CURLE_ABORTED_BY_CALLBACK : outcome->data.result;
-  curl_multi_remove_handle(driver.get(), call);
+  libcurl().curl_multi_remove_handle(driver.get(), call);
   return code;
 }
 
 }  // namespace
 
+Status load_library() {
+  return libcurl().status();
+}
+
 Result<Response> call(const Request& request) {
+  if (const Status loaded = load_library(); !loaded) return loaded.error();
   // libcurl copies logins and replies into memory of its own.
-  static const CURLcode initialised =
-      curl_global_init_mem(CURL_GLOBAL_DEFAULT, std::malloc, wiping_free, wiping_realloc, strdup, std::calloc);
-  if (initialised != CURLE_OK) return Error{curl_easy_strerror(initialised)};
+  static const CURLcode initialised = libcurl().curl_global_init_mem(CURL_GLOBAL_DEFAULT, std::malloc, wiping_free,
+                                                                     wiping_realloc, strdup, std::calloc);
+  if (initialised != CURLE_OK) return Error{libcurl().curl_easy_strerror(initialised)};
 
   Lines headers, routes, pins;
   for (const auto& [name, value] : request.headers) {
     if (std::ranges::any_of(value, is_control)) return Error{concat(name, " would hold a control character")};
     headers.add(concat(name, ": ", value));
   }
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
-  if (curl_url_set(url.get(), CURLUPART_URL, request.url.c_str(), CURLU_DISALLOW_USER) != CURLUE_OK) {
+  const std::unique_ptr<CURLU, decltype(Curl::curl_url_cleanup)> url(libcurl().curl_url(), libcurl().curl_url_cleanup);
+  if (libcurl().curl_url_set(url.get(), CURLUPART_URL, request.url.c_str(), CURLU_DISALLOW_USER) != CURLUE_OK) {
     return Error{"its address is not a URL such as https://host:port"};
   }
   const auto server =
@@ -179,37 +216,39 @@ Result<Response> call(const Request& request) {
   const auto route = find_route(*server, network.settings, request.opened, patience);
   if (!route) return route.error();
   if (!request.tls.server_name.empty()) {
-    if (curl_url_set(url.get(), CURLUPART_HOST, request.tls.server_name.c_str(), 0) != CURLUE_OK) {
+    if (libcurl().curl_url_set(url.get(), CURLUPART_HOST, request.tls.server_name.c_str(), 0) != CURLUE_OK) {
       return Error{"its TLS server name is not a host name"};
     }
   }
 
   Body body{request.max_response_bytes};
   std::string detail(CURL_ERROR_SIZE, '\0');
-  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(), curl_easy_cleanup);
+  const std::unique_ptr<CURL, decltype(Curl::curl_easy_cleanup)> owner(libcurl().curl_easy_init(),
+                                                                       libcurl().curl_easy_cleanup);
   CURL* call = owner.get();
-  if (call == nullptr || curl_easy_setopt(call, CURLOPT_PROTOCOLS_STR, "http,https") != CURLE_OK ||
-      curl_easy_setopt(call, CURLOPT_PROXY, "") != CURLE_OK) {
+  if (call == nullptr || libcurl().curl_easy_setopt(call, CURLOPT_PROTOCOLS_STR, "http,https") != CURLE_OK ||
+      libcurl().curl_easy_setopt(call, CURLOPT_PROXY, "") != CURLE_OK) {
     return Error{"cannot set up libcurl"};
   }
-  curl_easy_setopt(call, CURLOPT_CURLU, url.get());
+  libcurl().curl_easy_setopt(call, CURLOPT_CURLU, url.get());
   // Through a parent, naming the target would turn a plain request into a CONNECT.
   const bool redirected = route->asked_of_parent != *server || !request.tls.server_name.empty();
   if (const Status set = set_route(call, *route, redirected, network, routes, pins); !set) return set.error();
   set_message(call, request, headers);
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(patience.deadline - std::chrono::steady_clock::now());
-  curl_easy_setopt(call, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(call, CURLOPT_QUICK_EXIT, 1L);  // Or a time-out would still wait for a stuck DNS look-up.
-  curl_easy_setopt(call, CURLOPT_TIMEOUT_MS, std::max<long>(left.count(), 1));
-  curl_easy_setopt(call, CURLOPT_ERRORBUFFER, detail.data());
-  curl_easy_setopt(call, CURLOPT_WRITEFUNCTION, receive);
-  curl_easy_setopt(call, CURLOPT_WRITEDATA, &body);
+  libcurl().curl_easy_setopt(call, CURLOPT_NOSIGNAL, 1L);
+  libcurl().curl_easy_setopt(call, CURLOPT_QUICK_EXIT, 1L);  // Or a time-out would still wait for a stuck DNS look-up.
+  libcurl().curl_easy_setopt(call, CURLOPT_TIMEOUT_MS, std::max<long>(left.count(), 1));
+  libcurl().curl_easy_setopt(call, CURLOPT_ERRORBUFFER, detail.data());
+  libcurl().curl_easy_setopt(call, CURLOPT_WRITEFUNCTION, receive);
+  libcurl().curl_easy_setopt(call, CURLOPT_WRITEDATA, &body);
   set_tls(call, request.tls, network.settings);
 
   const CURLcode code = perform(call, request.cancelled);
   Response response{.body = Secret::take(body.bytes)};
   if (body.too_large) return Error{concat("its reply is larger than ", std::to_string(body.limit), " bytes")};
-  if (code != CURLE_OK) return Error{printable(detail[0] != '\0' ? detail.c_str() : curl_easy_strerror(code))};
+  if (code != CURLE_OK)
+    return Error{printable(detail[0] != '\0' ? detail.c_str() : libcurl().curl_easy_strerror(code))};
   read_head(call, response);
   return response;
 }

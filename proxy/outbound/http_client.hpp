@@ -50,6 +50,9 @@ struct Response {
   std::chrono::seconds retry_after{0};  // 0 if the reply has none.
 };
 
+// Loads libcurl, as the first call does.
+Status load_library();
+
 // HTTP or HTTPS, always verified. It follows no redirect and uses no proxy from the environment.
 Result<Response> call(const Request& request);
 

@@ -4,7 +4,16 @@ sallyport_library(sandbox COLD sallyport_certs PkgConfig::NFTABLES Boost::json)
 
 # Init is a small program of its own, carried inside the library: all of Sallyport's libraries take 10 ms to load.
 add_executable(sandbox_init init_main.cpp seccomp.cpp channel.cpp)
-target_link_libraries(sandbox_init PRIVATE sallyport_base PkgConfig::SECCOMP)
+target_link_libraries(sandbox_init PRIVATE PkgConfig::SECCOMP)
+if(SALLYPORT_SANITIZE)
+  target_link_libraries(sandbox_init PRIVATE sallyport_base)
+else()
+  # It keeps only the functions that it calls, and so loads neither libcrypto nor libstdc++.
+  target_sources(sandbox_init PRIVATE ../base/file.cpp ../base/text.cpp)
+  target_include_directories(sandbox_init SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})
+  target_compile_options(sandbox_init PRIVATE -ffunction-sections -fdata-sections)
+  target_link_options(sandbox_init PRIVATE -static-libstdc++ -static-libgcc -s LINKER:--gc-sections)
+endif()
 get_target_property(sources sallyport_sandbox SOURCES)
 list(FILTER sources EXCLUDE REGEX "/(init_main|seccomp)\\.cpp$")
 set_target_properties(sallyport_sandbox PROPERTIES SOURCES "${sources}")

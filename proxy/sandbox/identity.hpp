@@ -1,4 +1,4 @@
-// Who a sandbox is, on the host and inside, and the user namespace that makes it so.
+// Who a sandbox is, on the host and inside.
 #pragma once
 
 #include <sys/types.h>
@@ -6,9 +6,11 @@
 #include <string>
 
 #include "proxy/base/result.hpp"
-#include "proxy/sandbox/layout.hpp"
 
 namespace sallyport::sandbox {
+
+// Above what systemd, sssd and /etc/subuid hand out, so that the sandbox shares its uid with no file or process.
+constexpr uid_t first_spare_id = 0x70000000;
 
 struct Identity {
   uid_t uid = 0, host_uid = 0;
@@ -23,10 +25,6 @@ Result<Identity> choose_identity(const std::string& user);
 
 // The user's home folder on the host.
 std::string home_folder();
-
-// Moves this process, which has one thread, into new user and network namespaces as `identity`. It has every
-// capability there until it execs. The sources in `layout` change to paths that the identity can reach.
-Status enter_namespaces(const Identity& identity, Layout& layout);
 
 // Says what on this machine keeps a user namespace from being made or used, and how to allow it.
 std::string user_namespace_remedy();

@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "proxy/base/text.hpp"
+#include "proxy/sandbox/enter.hpp"
 #include "proxy/sandbox/init.hpp"
 #include "proxy/sandbox/network.hpp"
 

@@ -32,6 +32,7 @@ def test_a_sound_machine_passes(sallyport, each_user):
     report = sallyport.json("doctor", "-p", policy)
     passed = {each["check"] for each in report["checks"] if each["status"] == "ok"}
     assert report["ok"] and passed >= {"configuration", "state", "sandbox", "ca", "vault", "roots", "policy", "secret"}
+    assert "libraries" in passed
     text = sallyport("doctor", "-p", policy).stdout
     assert "ok       sandbox" in text and "real-key" not in text
 
@@ -72,6 +73,13 @@ def test_no_bubblewrap(sallyport):
         assert sallyport.run(["echo", "ran"], status=125).stdout == ""
     finally:
         isolation.unmount(bubblewrap)
+
+
+def test_no_libcurl(sallyport):
+    broken = sallyport.write("libcurl.so.4", "not a library")
+    report = sallyport.json("doctor", status=1, env={**sallyport.env, "LD_LIBRARY_PATH": str(broken.parent)})
+    assert "libcurl.so.4" in troubles(report)["libraries"]["message"]
+    assert "install libcurl4" in troubles(report)["libraries"]["remedy"]
 
 
 def test_no_user_namespaces(sallyport):

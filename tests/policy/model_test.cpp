@@ -168,6 +168,43 @@ class Generator {
     return all;
   }
 
+  // Copies of a few rules that differ in their accounts and in what follows that test, which the evaluator indexes.
+  std::vector<ModelRule> crowded_rules() {
+    std::vector<ModelRule> all;
+    for (auto kinds = 1 + random_() % 4; kinds > 0; --kinds) {
+      ModelRule kind = rule("");
+      while (kind.accounts.empty()) kind = rule("");
+      for (auto copies = kind.deny ? 1 : 4 + random_() % 6; copies > 0; --copies) {
+        ModelRule& copy = all.emplace_back(kind);
+        copy.id = "r" + std::to_string(all.size());
+        copy.accounts = {pick({"a", "b", "ab", "c", "d", "e", "f", "b*"})};
+        if (one_in(4)) copy.accounts.push_back(pick({"a", "b", "a;v"}));
+        if (one_in(8)) copy.methods = {"PUT"};
+        if (one_in(8)) copy.paths.emplace_back("/b/{account}");
+        copy.query = one_in(4) ? "a*" : "";
+        if (!copy.deny) copy.credential = pick({"", "", "a", "b"});
+      }
+    }
+    return all;
+  }
+
+  // Rules that mostly stay apart, by a literal segment or by an account.
+  std::vector<ModelRule> injecting_rules() {
+    const std::string host = pick({"a.x.test", "a.x.test", "{account}.x.test"});
+    const auto word = [&] { return pick({"a", "A", "b"}) + std::to_string(random_() % 12); };
+    std::vector<ModelRule> all(12);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      all[i] = {.id = "r" + std::to_string(i), .host = host, .credential = pick({"b", "c"})};
+      while (all[i].paths.empty() || one_in(8)) {
+        all[i].paths.push_back(
+            concat("/", one_in(12) ? "*" : word(), pick({"/{account}", "/{account}/**", "/x/{account}"})));
+      }
+      if (!one_in(4)) all[i].accounts = {pick({"a", "A", "b", "b*"})};
+      if (!one_in(4) && one_in(4)) all[i].accounts.emplace_back("c");
+    }
+    return all;
+  }
+
   ModelRequest request() {
     ModelRequest made{pick({"GET", "GET", "HEAD", "POST", "PUT", "WEBSOCKET", "TRACE"})};
     made.other_method = one_in(8) ? pick({"GET", "PUT"}) : made.method;
@@ -242,11 +279,11 @@ Example as_example(const ModelRequest& request) {
   return example;
 }
 
-TEST(Model, TheEvaluatorAgreesWhateverTheOrderOfRules) {
-  std::map<std::string, int> seen;
+// Counts each answer in `seen`.
+void compare_with_model(std::vector<ModelRule> (Generator::*make_rules)(), std::map<std::string, int>& seen) {
   for (unsigned seed = 1; seed <= 300; ++seed) {
     Generator generator(seed);
-    auto rules = generator.rules();
+    auto rules = (generator.*make_rules)();
     const std::string text = as_yaml(rules);
     const auto policy = parsed(text);
     generator.shuffle(rules);
@@ -267,8 +304,63 @@ TEST(Model, TheEvaluatorAgreesWhateverTheOrderOfRules) {
       ++seen[answer];
     }
   }
+}
+
+TEST(Model, TheEvaluatorAgreesWhateverTheOrderOfRules) {
+  std::map<std::string, int> seen;
+  compare_with_model(&Generator::rules, seen);
   EXPECT_EQ(seen.size(), 12);
   for (const auto& [answer, count] : seen) EXPECT_GT(count, 100) << answer;
+}
+
+TEST(Model, TheEvaluatorAgreesWhereRulesDifferByAccount) {
+  std::map<std::string, int> seen;
+  compare_with_model(&Generator::crowded_rules, seen);
+  EXPECT_EQ(seen.size(), 12);
+  for (const auto& [answer, count] : seen) EXPECT_GT(count, 20) << answer;
+}
+
+TEST(Model, ANameResolvesIfSomeRuleListsItsAccount) {
+  std::map<Reason, int> seen;
+  for (unsigned seed = 1; seed <= 200; ++seed) {
+    auto rules = Generator(seed).crowded_rules();
+    std::erase_if(rules, [](const ModelRule& rule) { return rule.deny; });
+    const auto binding = must(Binding::bind(parsed(as_yaml(rules)), {}, ""));
+    for (const char* name : {"a.x.test", "ba.x.test", "f.x.test", "g.x.test"}) {
+      Reason expected = Reason::host_not_allowed;
+      for (const ModelRule& rule : rules) {
+        Words accounts;
+        if (expected == Reason::none || !host_fits(rule, {.host = name}, accounts)) continue;
+        const bool listed = count_like(accounts, rule.accounts) == std::ssize(accounts);
+        expected = listed ? Reason::none : Reason::account_not_allowed;
+      }
+      ASSERT_EQ(binding->look_up(must(Host::parse(name))).reason, expected) << name << "\n" << as_yaml(rules);
+      ++seen[expected];
+    }
+  }
+  EXPECT_EQ(seen.size(), 3);
+}
+
+// Two rules alone are compared directly, and many through an index.
+TEST(Model, InjectingRulesLoadTogetherIfEachPairDoes) {
+  const auto loads = [](const std::vector<ModelRule>& rules) {
+    const std::string text = replaced(
+        as_yaml(rules), "credentials: {a:", "credentials: {c: {secret: 'store://c', inject: 'X-Key: {secret}'}, a:");
+    const std::string error = error_of(Policy::parse(text, "p.yaml"));
+    EXPECT_THAT(error, testing::AnyOf("no error", testing::HasSubstr("would inject different credentials")));
+    return error == "no error";
+  };
+  std::map<bool, int> seen;
+  for (unsigned seed = 1; seed <= 100; ++seed) {
+    const auto rules = Generator(seed).injecting_rules();
+    bool expected = true;
+    for (std::size_t a = 0; a < rules.size(); ++a) {
+      for (std::size_t b = 0; b < a && expected; ++b) expected = loads({rules[a], rules[b]});
+    }
+    ASSERT_EQ(loads(rules), expected) << as_yaml(rules);
+    ++seen[expected];
+  }
+  EXPECT_GT(std::min(seen[true], seen[false]), 10);
 }
 
 }  // namespace
