@@ -1,6 +1,7 @@
 #include "policy/request_view.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "policy/host_pattern.hpp"
 
@@ -70,7 +71,9 @@ RequestView::RequestView(const Request& request) : request_(request) {
   } else if (std::ranges::any_of(target, [](char c) { return is_control(c) || c == ' ' || c == '#'; })) {
     fault_ = "the target holds a control character, a space or a fragment";
   } else {
-    read_path(take_until(target, '?').substr(1));
+    const std::string_view path = take_until(target, '?').substr(1);
+    read_path(path);
+    if (fault_.empty() && !path.empty() && is_separator(path.front())) add_readings_after_host(path);
     read_query(target);
     read_methods();
   }
@@ -119,11 +122,24 @@ void RequestView::read_path(std::string_view path) {
       fault_ = "the path holds a dot segment";
     }
   }
-  if (ambiguous && fault_.empty()) add_other_readings(trailing_slash);
+  if (ambiguous && fault_.empty()) add_other_readings(List(plain, &arena_), trailing_slash);
 }
 
-void RequestView::add_other_readings(bool trailing_slash) {
-  const List plain(paths_.front().segments, &arena_);
+// An origin that parses the target as a URL takes the `a` of `//a/b` for a host. Node's parser also skips further
+// slashes and takes a backslash for one, and Python's does neither.
+void RequestView::add_readings_after_host(std::string_view path) {
+  const std::size_t ends[] = {path.find_first_of("/\\", path.find_first_not_of("/\\")), path.find('/', 1)};
+  for (const std::size_t end : std::span(ends).first(path.front() == '/' && ends[0] != ends[1] ? 2 : 1)) {
+    List plain(&arena_);
+    for (std::string_view rest = end == npos ? "" : path.substr(end + 1); !rest.empty();) {
+      plain.push_back(decode(take_until(rest, '/'), Plus::itself));
+    }
+    paths_.push_back({List(plain, &arena_), std::nullopt});
+    if (!plain.empty()) add_other_readings(plain, path.ends_with('/'));
+  }
+}
+
+void RequestView::add_other_readings(const List& plain, bool trailing_slash) {
   paths_.push_back({tidied(plain), std::nullopt});
   for (const EncodedSlashes slashes : {EncodedSlashes::unknown, EncodedSlashes::literal}) {
     const std::string_view separators = slashes == EncodedSlashes::literal ? "\\" : "/\\";

@@ -80,7 +80,8 @@ class RequestView {
 
   std::string_view decode(std::string_view text, Plus plus);
   void read_path(std::string_view path);
-  void add_other_readings(bool trailing_slash);
+  void add_other_readings(const std::pmr::vector<std::string_view>& plain, bool trailing_slash);
+  void add_readings_after_host(std::string_view path);
   void read_query(std::string_view query);
   void read_methods();
 

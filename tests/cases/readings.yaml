@@ -24,6 +24,13 @@ tests:
   - {deny: "GET https://open.example.com/a%5cadmin", reason: denied_by_rule}
   - {deny: 'GET https://open.example.com/a\admin', reason: denied_by_rule}
   - {deny: "GET https://open.example.com//a;x%2F%2Fadmin", reason: denied_by_rule}
+  - {deny: "GET https://open.example.com//x/a/admin", reason: denied_by_rule}
+  - {deny: "GET https://open.example.com///x/a;v%2Fadmin", reason: denied_by_rule}
+  - {deny: 'GET https://open.example.com/\x\a/admin', reason: denied_by_rule}
+  - {deny: 'GET https://open.example.com//x\y/a/admin', reason: denied_by_rule}
+  - {allow: "GET https://open.example.com//x/y/a/admin"}
+  - {allow: "GET https://open.example.com/x//a/admin"}
+  - {allow: "GET https://open.example.com//x"}
   - {allow: "GET https://open.example.com/a/..b/.c/100%25"}
   - {deny: "GET https://open.example.com/a/.", reason: malformed_request}
   - {deny: "GET https://open.example.com/a/..;x/b", reason: malformed_request}

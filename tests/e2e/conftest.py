@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import REPOSITORY, isolation, scenario, wire  # noqa: E402
+from support import REPOSITORY, isolation, sanitizers, scenario, wire  # noqa: E402
 from support.authority import Authority  # noqa: E402
 from support.client import Client  # noqa: E402
 from support.leaks import find_leaks  # noqa: E402
@@ -57,7 +57,16 @@ def program(scratch):
     (scratch / "bin").mkdir()
     copy = Path(shutil.copyfile(built, scratch / "bin/sallyport"))
     copy.chmod(0o755)
-    return copy
+    if sanitizers.is_sanitized(copy):
+        sanitizers.direct_reports(copy, scratch / "reports")
+    yield copy
+    sanitizers.fail_on_reports(scratch / "reports")
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports(scratch):
+    yield
+    sanitizers.fail_on_reports(scratch / "reports")
 
 
 @pytest.fixture(scope="session")

@@ -77,10 +77,20 @@ std::string tidy(const std::string& path) {
   return out.empty() ? "/" : out;
 }
 
-std::vector<Words> readings(const std::string& path) {
+std::vector<Words> spellings(const std::string& path) {
   const auto split = [](const std::string& text) { return replaced(text, "%2F", "/"); };
   return {segments(path), segments(split(path)), segments(tidy(path)), segments(tidy(split(path))),
           segments(tidy(split(tidy(path))))};
+}
+
+std::vector<Words> readings(const std::string& path) {
+  std::vector<Words> all = spellings(path);
+  if (!path.starts_with("//")) return all;
+  for (const std::size_t host : {std::size_t{2}, path.find_first_not_of('/')}) {
+    const std::size_t end = path.find('/', host);
+    for (Words& words : spellings(end == std::string::npos ? "/" : path.substr(end))) all.push_back(std::move(words));
+  }
+  return all;
 }
 
 bool path_fits(const ModelRule& rule, const Words& reading, Words& accounts) {

@@ -1,0 +1,167 @@
+// The other readers of bodies, as a Message whose line picks one. JSON and MCP are read as Boost's tree reads them,
+// forms can be written and read again, and no secret passes the redactor however the reply is cut.
+#include <boost/json/parse.hpp>
+#include <boost/json/value.hpp>
+#include <set>
+
+#include "policy/body/form.hpp"
+#include "policy/body/json.hpp"
+#include "policy/body/mcp.hpp"
+#include "proxy/credentials/reply_stages.hpp"
+#include "tests/credentials/pieces.hpp"
+#include "tests/fuzz/support/harness.hpp"
+
+namespace sallyport::fuzz {
+namespace {
+
+namespace body = policy::body;
+namespace json = boost::json;
+
+constexpr std::size_t most_read = 1 << 20;
+
+std::optional<json::value> tree_of(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  json::parse_options options;
+  options.max_depth = body::most_json_depth;
+  json::error_code code;
+  json::value tree = json::parse(text, code, {}, options);
+  if (code) return std::nullopt;
+  return tree;
+}
+
+const json::value* at(const json::value& tree, std::string_view path) {
+  const json::value* value = &tree;
+  const body::JsonPointer pointer = *body::JsonPointer::parse(path);
+  for (const std::string& segment : pointer.segments) {
+    if (value == nullptr || value->is_primitive()) return nullptr;
+    value = value->is_object() ? value->get_object().if_contains(segment)
+                               : value->get_array().if_contains(parse_decimal(segment).value_or(SIZE_MAX));
+  }
+  return value;
+}
+
+std::string_view text_of(const json::value* value) {
+  return value != nullptr && value->is_string() ? std::string_view(value->get_string()) : "";
+}
+
+void check_json(std::string_view pointer_text, std::string_view document) {
+  const auto pointer = body::JsonPointer::parse(pointer_text);
+  if (!pointer) return;
+  const auto tree = tree_of(document);
+  const auto found = body::find_json(document, {&*pointer, 1});
+  if (!found) return require(!tree || found.error().message != "it is not valid JSON");
+  require(tree.has_value());
+  // Of a key that is repeated under a wildcard, the tree keeps only the last.
+  static const body::JsonPointer everything[] = {{{"**"}}};
+  const auto all = body::find_json(document, everything);
+  std::set<std::string_view> paths;
+  for (std::size_t i = 0; all && i < all->size(); ++i) {
+    if (!paths.insert((*all)[i].path).second) return;
+  }
+  require(!found->empty() || at(*tree, pointer_text) == nullptr);
+  for (const body::JsonValue& value : *found) {
+    const json::value* expected = at(*tree, value.path);
+    require(expected != nullptr && tree_of(value.raw) == *expected);
+    if (value.kind == body::JsonValue::Kind::string) require_same(value.text, text_of(expected));
+  }
+}
+
+void check_mcp(body::Fields fields, std::string_view document) {
+  const auto post = body::read_mcp(fields, document);
+  if (!post) return require(is_printable(post.error().message));
+  const auto tree = tree_of(document);
+  require(tree && post->batch == tree->is_array());
+  require(post->messages.size() == (post->batch ? tree->get_array().size() : 1));
+  for (std::size_t i = 0; i < post->messages.size(); ++i) {
+    const body::McpMessage& message = post->messages[i];
+    const json::value& expected = post->batch ? tree->get_array()[i] : *tree;
+    require_same(message.method, text_of(at(expected, "/method")));
+    if (message.method == "tools/call") require_same(message.name, text_of(at(expected, "/params/name")));
+    if (!message.arguments.empty()) require(tree_of(message.arguments) == *at(expected, "/params/arguments"));
+  }
+}
+
+std::string encoded(std::span<const body::FormField> form) {
+  std::string text;
+  for (const auto& field : form) text += concat(percent_encode(field.name), "=", percent_encode(field.value), "&");
+  return text;
+}
+
+void check_form(body::Fields fields, std::string_view text) {
+  const auto form = body::read_form(fields, text);
+  if (!form) return require(is_printable(form.error().message));
+  require_same(encoded(*body::read_urlencoded(encoded(*form))), encoded(*form));
+  if (form->empty() || body::media_type(fields)->name != "multipart/form-data") return;
+  // The gateway removes a foreign credential like this.
+  const std::string_view first = form->front().whole;
+  const std::string without = std::string(text).erase(first.data() - text.data(), first.size());
+  const auto rest = body::read_form(fields, without);
+  require(static_cast<bool>(rest));
+  require_same(encoded(*rest), encoded(std::span(*form).subspan(1)));
+}
+
+struct Redacted : credentials::Drained {
+  bool found = false;
+};
+
+Redacted redacted(char kind, std::string_view secret, std::vector<std::string> pieces) {
+  using credentials::Compression;
+  using credentials::Messages;
+  pieces.emplace_back();
+  credentials::Pieces source(std::move(pieces));
+  bool found = false;
+  credentials::Watch watch;
+  watch.on_found = [&found](std::string_view) { found = true; };
+  watch.needles.add(secret);
+  const auto stage = kind == 'w'   ? message_stage(Messages::websocket, source, watch)
+                     : kind == 'g' ? message_stage(Messages::grpc, source, watch)
+                     : kind == 'e' ? message_stage(Messages::aws_events, source, watch)
+                     : kind == 'c' ? checking_stage(Compression::deflate, source, watch)
+                     : kind == 'z' ? recoding_stage(Compression::deflate, source, watch)
+                                   : std::make_unique<credentials::PlainStage>(source, watch);
+  const credentials::Drained drained = credentials::drain(*stage);
+  return {drained, found};
+}
+
+void check_redaction(char kind, std::string_view secret, std::string_view reply) {
+  if (secret.size() < credentials::shortest_redacted) return;
+  credentials::Needles needles;
+  needles.add(secret);
+  const Redacted whole = redacted(kind, secret, {std::string(reply)}), in_pieces = redacted(kind, secret, cut(reply));
+  require(whole.failure.has_value() == in_pieces.failure.has_value());
+  for (const Redacted* out : {&whole, &in_pieces}) {
+    if (kind == 'c' || kind == 'z') {
+      constexpr policy::Field deflated[] = {{"Content-Encoding", "deflate"}};
+      std::string storage;
+      const auto text = body::decode_start(deflated, out->bytes, most_read, storage);
+      require(!text || !needles.found_in(*text));
+    } else if (kind == 'p') {
+      require(!needles.found_in(out->bytes) && out->found == needles.found_in(reply));
+    }
+    if (out->failure || kind == 'z') continue;
+    if (out->found) require(out->bytes.size() <= reply.size());
+    if (!out->found) require(kind == 'p' || kind == 'c' ? out->bytes == reply : reply.starts_with(out->bytes));
+  }
+}
+
+void check(std::string_view input) {
+  const Message message(input);
+  if (message.line.empty()) return;
+  const char kind = message.line.front();
+  const std::string_view argument = message.line.substr(1);
+  if (std::string_view("pwgecz").find(kind) != std::string_view::npos) {
+    return check_redaction(kind, argument, message.body);
+  }
+  std::string storage;
+  const auto text = kind == 'f' ? body::decode(message.fields, message.body, most_read, storage)
+                                : body::json_document(message.fields, message.body, most_read, storage);
+  if (!text) return require(is_printable(text.error().message));
+  if (kind == 'f') check_form(message.fields, *text);
+  if (kind == 'j') check_json(argument, *text);
+  if (kind == 'm') check_mcp(message.fields, *text);
+}
+
+const Registration registration("content", check);
+
+}  // namespace
+}  // namespace sallyport::fuzz
