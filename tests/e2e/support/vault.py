@@ -49,6 +49,7 @@ def running_vault(folder):
     vault = Vault(folder / "vault.log")
     command = [need("vault"), "server", "-dev", "-dev-no-store-token", f"-dev-root-token-id={ROOT_TOKEN}"]
     with vault.log.open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
+        vault.process = server
         try:
             wait_for(vault.is_ready, vault.log.read_text)
             yield vault
