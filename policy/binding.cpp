@@ -1,8 +1,8 @@
 // Binds a policy to a session, and answers the questions that come before any request.
 #include <algorithm>
 
-#include "policy/address_class.hpp"
 #include "policy/document.hpp"
+#include "policy/patterns/address_class.hpp"
 
 namespace sallyport::policy {
 namespace {

@@ -1,13 +1,13 @@
 // The decision: deny rules, allow rules, credentials and addresses, in that order.
 #include <algorithm>
 
-#include "policy/address_class.hpp"
 #include "policy/body_view.hpp"
-#include "policy/carried.hpp"
-#include "policy/deep_match.hpp"
-#include "policy/denials.hpp"
+#include "policy/credentials/carried.hpp"
+#include "policy/credentials/signed.hpp"
 #include "policy/message.hpp"
-#include "policy/signed.hpp"
+#include "policy/patterns/address_class.hpp"
+#include "policy/rules/deep_match.hpp"
+#include "policy/rules/denials.hpp"
 
 namespace sallyport::policy {
 namespace {

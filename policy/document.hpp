@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "policy/example.hpp"
-#include "policy/rule_reader.hpp"
-#include "policy/rule_set.hpp"
-#include "policy/service.hpp"
+#include "policy/rules/rule_reader.hpp"
+#include "policy/rules/rule_set.hpp"
+#include "policy/services/service.hpp"
 
 namespace sallyport::policy {
 

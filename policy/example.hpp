@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "policy/file/yaml.hpp"
 #include "policy/policy.hpp"
-#include "policy/yaml.hpp"
 
 namespace sallyport::policy {
 

@@ -1,6 +1,6 @@
 #include "policy/message.hpp"
 
-#include "policy/rule.hpp"
+#include "policy/rules/rule.hpp"
 
 namespace sallyport::policy {
 

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "policy/credential_defaults.hpp"
+#include "policy/credentials/credential_defaults.hpp"
 #include "policy/document.hpp"
-#include "policy/file_path.hpp"
+#include "policy/file/file_path.hpp"
+#include "policy/file/secret_ref.hpp"
 #include "policy/observing.hpp"
-#include "policy/secret_ref.hpp"
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/file.hpp"
 

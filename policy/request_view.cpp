@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "policy/host_pattern.hpp"
+#include "policy/patterns/host_pattern.hpp"
 
 namespace sallyport::policy {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/place.hpp"
+#include "policy/patterns/place.hpp"
 #include "policy/request.hpp"
 
 namespace sallyport::policy {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/service.hpp"
+#include "policy/services/service.hpp"
 #include "proxy/base/text.hpp"
 
 namespace sallyport::policy {

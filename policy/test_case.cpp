@@ -1,5 +1,5 @@
 // A policy's `tests`: reading one, and holding a verdict against it.
-#include "policy/credentials.hpp"
+#include "policy/credentials/credentials.hpp"
 #include "policy/example.hpp"
 
 namespace sallyport::policy {

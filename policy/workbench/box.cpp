@@ -1,6 +1,6 @@
 #include "policy/workbench/box.hpp"
 
-#include "policy/body_rules.hpp"
+#include "policy/rules/body_rules.hpp"
 #include "policy/workbench/cover.hpp"
 #include "proxy/base/crypto.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "policy/issuer.hpp"
+#include "policy/credentials/issuer.hpp"
 #include "policy/workbench/witness.hpp"
 
 namespace sallyport::policy::review {

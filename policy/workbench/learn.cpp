@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "policy/address_class.hpp"
 #include "policy/document.hpp"
+#include "policy/patterns/address_class.hpp"
 #include "policy/workbench/learned_paths.hpp"
 
 namespace sallyport::policy {

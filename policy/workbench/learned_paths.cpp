@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/path_pattern.hpp"
+#include "policy/patterns/path_pattern.hpp"
 #include "policy/request_view.hpp"
 #include "proxy/base/text.hpp"
 

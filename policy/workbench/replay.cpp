@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "policy/body_rules.hpp"
-#include "policy/deep_match.hpp"
 #include "policy/document.hpp"
-#include "policy/route_reading.hpp"
+#include "policy/rules/body_rules.hpp"
+#include "policy/rules/deep_match.hpp"
+#include "policy/services/route_reading.hpp"
 
 namespace sallyport::policy {
 namespace {

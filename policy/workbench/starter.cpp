@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/service.hpp"
+#include "policy/services/service.hpp"
 #include "policy/workbench/recorded.hpp"
 #include "proxy/base/text.hpp"
 

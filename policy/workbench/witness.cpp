@@ -2,7 +2,7 @@
 
 #include <boost/json/serialize.hpp>
 
-#include "policy/body_rules.hpp"
+#include "policy/rules/body_rules.hpp"
 
 namespace sallyport::policy::review {
 namespace {

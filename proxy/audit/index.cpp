@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/stored.hpp"
 
 namespace sallyport::audit {
 namespace {
@@ -148,7 +148,7 @@ Status Index::compact() {
   Ordinal next = 0;
   std::int64_t retired_until = known_.retired_until_ms;
   for (const auto& [ordinal, entry] : known_.chains) {
-    if (entry.retired() && vault::is_missing(layout_.chain_folder(entry.chain))) {
+    if (entry.retired() && is_missing(layout_.chain_folder(entry.chain))) {
       retired_until = std::max(retired_until, entry.checkpoint->time_ms);
       continue;
     }

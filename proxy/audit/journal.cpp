@@ -17,8 +17,8 @@
 #include "proxy/audit/tally.hpp"
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/log.hpp"
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/stored.hpp"
 
 namespace sallyport::audit {
 namespace {
@@ -239,7 +239,7 @@ Status Writer::flush() {
 }
 
 Result<std::unique_ptr<Journal>> Journal::open(const std::string& state_dir) {
-  if (const auto folder = vault::make_state_folder(state_dir, "audit"); !folder) return folder.error();
+  if (const auto folder = make_state_folder(state_dir, "audit"); !folder) return folder.error();
   const Layout layout(state_dir);
   auto key = layout.prepare();
   if (!key) return key.error();

@@ -11,13 +11,13 @@
 
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/file.hpp"
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/stored.hpp"
 
 namespace sallyport::audit {
 namespace {
 
-constexpr vault::StoredFormat key_format{"sallyport-journal-key", 1};
+constexpr StoredFormat key_format{"sallyport-journal-key", 1};
 constexpr std::size_t key_bytes = 32;
 constexpr std::size_t max_line_bytes = 1024;
 constexpr std::size_t chain_digits = 16, segment_digits = 8;
@@ -92,12 +92,12 @@ std::string Layout::segment_file(std::uint64_t chain, std::uint32_t number) cons
 Result<Secret> Layout::prepare() const {
   const auto lock = sallyport::lock_file(lock_file());
   if (!lock) return lock.error();
-  if (!vault::is_missing(index_file())) {
-    if (!vault::is_missing(key_file())) return read_key();
+  if (!is_missing(index_file())) {
+    if (!is_missing(key_file())) return read_key();
     return Error{concat("the journal's key ", printable(key_file()),
                         " is missing; restore it, or move its folder away to start a new journal")};
   }
-  if (vault::is_missing(key_file())) {
+  if (is_missing(key_file())) {
     std::string content = key_format.heading() + random_bytes(key_bytes);
     const Secret file = Secret::take(content);
     if (const Status written = write_file_atomically(key_file(), file.reveal(), 0600); !written) return written.error();

@@ -8,11 +8,11 @@
 
 #include "proxy/base/file.hpp"
 #include "proxy/base/secret.hpp"
-#include "proxy/vault/stored.hpp"
+#include "proxy/base/stored.hpp"
 
 namespace sallyport::audit {
 
-constexpr vault::StoredFormat index_format{"sallyport-journal", 1};
+constexpr StoredFormat index_format{"sallyport-journal", 1};
 
 std::int64_t now_ms();
 // Shorter at the end of the file, and empty on an error.

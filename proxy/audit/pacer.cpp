@@ -1,13 +1,13 @@
 #include "proxy/audit/pacer.hpp"
 
+#include "proxy/base/background.hpp"
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/background.hpp"
 
 namespace sallyport::audit {
 
 void Pacer::start(std::function<void()> work) {
-  thread_ = vault::start_background_thread([this, work = std::move(work)] {
+  thread_ = start_background_thread([this, work = std::move(work)] {
     try {
       work();
     } catch (const std::exception& failure) {

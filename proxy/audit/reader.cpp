@@ -4,8 +4,8 @@
 #include <deque>
 #include <queue>
 
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/stored.hpp"
 
 namespace sallyport::audit {
 namespace {
@@ -58,7 +58,7 @@ Reader::Reader(const std::string& state_dir, const Filter& filter, FaultHandler 
 Status Reader::open_index() {
   const Layout& layout = reading_.layout;
   if (index_ && !reading_.key.empty()) return Done{};
-  if (!vault::is_missing(layout.key_file())) {
+  if (!is_missing(layout.key_file())) {
     auto key = layout.read_key();
     if (!key) return key.error();
     reading_.key = *std::move(key);
@@ -87,7 +87,7 @@ Status Reader::find_new_chains() {
   if (!on_disk) return on_disk.error();
   // Again, for the chains that began meanwhile.
   if (const auto read = index_->refresh(); !read) return read.error();
-  if (reading_.key.empty() && !on_disk->empty() && vault::is_missing(layout.key_file())) {
+  if (reading_.key.empty() && !on_disk->empty() && is_missing(layout.key_file())) {
     reading_.on_fault(printable(layout.key_file()) + " is missing, so nothing is verified");
   }
   if (const auto fault = index_->fault()) reading_.on_fault(*fault);

@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "proxy/base/file.hpp"
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/stored.hpp"
 
 namespace sallyport::audit {
 namespace {
@@ -57,7 +57,7 @@ Result<std::optional<SegmentHeader>> SegmentReader::read_header() {
     return std::nullopt;
   }
   const auto header = SegmentHeader::decode(*bytes);
-  if (header && header->version > segment_version) return vault::written_by_newer_release(path_, header->version);
+  if (header && header->version > segment_version) return written_by_newer_release(path_, header->version);
   bytes->copy(last_seal_.data(), seal_bytes, segment_header_bytes - seal_bytes);
   if (header && (sealer_ == nullptr || sealer_->verifies(*bytes))) return header;
   report("has a damaged header, or was written with another key");

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "proxy/base/background.hpp"
 #include "proxy/base/log.hpp"
-#include "proxy/vault/background.hpp"
 
 namespace sallyport::audit {
 namespace {
@@ -55,7 +55,7 @@ std::shared_ptr<SyncedFile> Syncer::watch(UniqueFd fd) {
   file->fd = std::move(fd);
   const std::lock_guard lock(mutex_);
   added_.push_back(file);
-  if (!thread_.joinable()) thread_ = vault::start_background_thread([this] { run(); });
+  if (!thread_.joinable()) thread_ = start_background_thread([this] { run(); });
   return file;
 }
 

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <ctime>
 
-#include "policy/units.hpp"
+#include "policy/file/units.hpp"
 #include "proxy/base/text.hpp"
 
 namespace sallyport::audit {

@@ -181,7 +181,7 @@ Verdict without_key(const Layout& layout, const std::vector<SignedCheckpoint>& o
   std::set<std::uint64_t> named;
   for (const SignedCheckpoint& each : outside) {
     const std::uint64_t chain = each.checkpoint.chain;
-    if (!named.insert(chain).second || !vault::is_missing(layout.chain_folder(chain))) continue;
+    if (!named.insert(chain).second || !is_missing(layout.chain_folder(chain))) continue;
     verdict.findings.push_back(
         {"missing_chain", concat("the chain ", chain_name(chain), " has a checkpoint, and is missing"), chain});
   }
@@ -192,9 +192,8 @@ Verdict without_key(const Layout& layout, const std::vector<SignedCheckpoint>& o
 
 Result<Verdict> verify(const std::string& state_dir, const std::vector<SignedCheckpoint>& outside) {
   const Layout layout(state_dir);
-  if (vault::is_missing(layout.folder()) && outside.empty())
-    return Error{"there is no journal in " + printable(state_dir)};
-  if (vault::is_missing(layout.key_file())) return without_key(layout, outside);
+  if (is_missing(layout.folder()) && outside.empty()) return Error{"there is no journal in " + printable(state_dir)};
+  if (is_missing(layout.key_file())) return without_key(layout, outside);
   const auto key = layout.read_key();
   if (!key) return key.error();
   const UniqueFd held = layout.hold_off_retention();
@@ -202,7 +201,7 @@ Result<Verdict> verify(const std::string& state_dir, const std::vector<SignedChe
   if (const auto read = index.refresh(); !read) return read.error();
   const Signer signer(*key);
   Verdict verdict{.public_key = signer.public_key()};
-  if (vault::is_missing(layout.index_file())) {
+  if (is_missing(layout.index_file())) {
     verdict.findings.push_back({"index", printable(layout.index_file()) + " is missing"});
   }
   if (const auto fault = index.fault()) verdict.findings.push_back({"index", *fault});

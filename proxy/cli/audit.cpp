@@ -12,9 +12,9 @@
 #include "proxy/audit/times.hpp"
 #include "proxy/audit/wording.hpp"
 #include "proxy/base/host.hpp"
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/runtime/config.hpp"
-#include "proxy/vault/stored.hpp"
 
 namespace sallyport::cli {
 namespace {
@@ -81,7 +81,7 @@ int print_events(const Common& common, const Options& options) {
   if (!filter) return fail(filter.error());
   const auto count = parse_decimal(options.count);
   if (!count || *count > max_tail) return fail({"-n takes a number up to 100000; `audit query` prints everything"});
-  if (vault::is_missing(audit::Layout(config->state_dir).folder())) {
+  if (is_missing(audit::Layout(config->state_dir).folder())) {
     std::cerr << "sallyport: there is no journal in " << printable(config->state_dir) << " yet\n";
   }
 

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <thread>
 
-#include "policy/units.hpp"
+#include "policy/file/units.hpp"
 #include "proxy/audit/export/cursor.hpp"
 #include "proxy/audit/json_fields.hpp"
 #include "proxy/audit/keeper.hpp"
@@ -76,7 +76,7 @@ int export_owed(const Common& common, const Options& options) {
     return fail({"the configuration has no exporter under audit.export; `audit query --json` prints every event"});
   }
   const audit::Layout layout(config->state_dir);
-  if (vault::is_missing(layout.folder())) {
+  if (is_missing(layout.folder())) {
     return fail({concat("there is no journal in ", printable(config->state_dir), " yet")}, exit_ok);
   }
   std::map<std::string, std::uint64_t> rejected_before;

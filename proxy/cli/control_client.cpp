@@ -4,7 +4,7 @@
 
 #include "proxy/base/text.hpp"
 #include "proxy/outbound/http_client.hpp"
-#include "proxy/runtime/control_socket.hpp"
+#include "proxy/runtime/control/socket.hpp"
 #include "proxy/sandbox/paths.hpp"
 
 namespace sallyport::cli {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxy/cli/command.hpp"
-#include "proxy/runtime/control_api.hpp"
+#include "proxy/runtime/control/api.hpp"
 
 namespace sallyport::cli {
 

@@ -3,7 +3,7 @@
 #include <boost/json/serialize.hpp>
 #include <iostream>
 
-#include "policy/service.hpp"
+#include "policy/services/service.hpp"
 #include "proxy/cli/policy.hpp"
 
 namespace sallyport::cli {

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "policy/secret_ref.hpp"
+#include "policy/file/secret_ref.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/sandbox/contents.hpp"
 #include "proxy/sandbox/paths.hpp"

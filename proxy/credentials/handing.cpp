@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "policy/rule.hpp"
-#include "policy/service.hpp"
+#include "policy/rules/rule.hpp"
+#include "policy/services/service.hpp"
 #include "proxy/base/text.hpp"
 
 namespace sallyport::credentials {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/decision.hpp"
-#include "policy/hand_out.hpp"
+#include "policy/services/hand_out.hpp"
 #include "proxy/credentials/reply_stages.hpp"
 #include "proxy/session/handed_out.hpp"
 

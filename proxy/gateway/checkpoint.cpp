@@ -1,6 +1,6 @@
 #include "proxy/gateway/checkpoint.hpp"
 
-#include "policy/rule.hpp"
+#include "policy/rules/rule.hpp"
 #include "proxy/base/text.hpp"
 
 namespace sallyport::gateway {

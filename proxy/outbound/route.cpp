@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/address_class.hpp"
+#include "policy/patterns/address_class.hpp"
 #include "proxy/base/text.hpp"
 
 namespace sallyport::outbound {

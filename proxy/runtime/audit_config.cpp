@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "policy/file_path.hpp"
-#include "policy/secret_ref.hpp"
+#include "policy/file/file_path.hpp"
+#include "policy/file/secret_ref.hpp"
 #include "proxy/base/host.hpp"
 #include "proxy/base/text.hpp"
 

@@ -1,7 +1,7 @@
 // The `audit` section of the configuration.
 #pragma once
 
-#include "policy/yaml.hpp"
+#include "policy/file/yaml.hpp"
 #include "proxy/audit/settings.hpp"
 
 namespace sallyport::runtime {

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "policy/file_path.hpp"
-#include "policy/secret_ref.hpp"
-#include "policy/yaml.hpp"
+#include "policy/file/file_path.hpp"
+#include "policy/file/secret_ref.hpp"
+#include "policy/file/yaml.hpp"
 #include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/runtime/audit_config.hpp"

@@ -1,10 +1,10 @@
 #include "proxy/runtime/monitor.hpp"
 
+#include "proxy/base/background.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/http/http1_client.hpp"
 #include "proxy/net/socket.hpp"
 #include "proxy/runtime/metrics.hpp"
-#include "proxy/vault/background.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -45,8 +45,7 @@ net::Task<> send(http::Http1Client& client, const Reply& reply) {
 
 Monitor::Monitor(UniqueFd listener, const gateway::Services& services, audit::Keeper& keeper)
     : services_(services), keeper_(keeper) {
-  thread_ =
-      vault::start_background_thread([this, held = std::move(listener)]() mutable { loop_.run(run(std::move(held))); });
+  thread_ = start_background_thread([this, held = std::move(listener)]() mutable { loop_.run(run(std::move(held))); });
 }
 
 Monitor::~Monitor() {

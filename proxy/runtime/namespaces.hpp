@@ -2,7 +2,7 @@
 // still its session's, and `session reattach` can find it.
 #pragma once
 
-#include "proxy/runtime/handover.hpp"
+#include "proxy/runtime/control/handover.hpp"
 
 namespace sallyport::runtime {
 

@@ -4,12 +4,12 @@
 
 #include <filesystem>
 
-#include "policy/yaml.hpp"
+#include "policy/file/yaml.hpp"
+#include "proxy/base/background.hpp"
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/net/loop.hpp"
 #include "proxy/runtime/service_manager.hpp"
-#include "proxy/vault/background.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -37,7 +37,7 @@ net::Task<Result<Reloadable>> on_a_thread(const std::function<Result<Reloadable>
   };
   JoinedThread worker;
   try {
-    worker.thread = vault::start_background_thread(run);
+    worker.thread = start_background_thread(run);
   } catch (const std::system_error& error) {
     co_return Error{concat("cannot begin the reload: ", error.what())};
   }

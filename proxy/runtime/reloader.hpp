@@ -1,8 +1,8 @@
 // Reloads, one at a time and each all or nothing, whether a signal or a call asks.
 #pragma once
 
-#include "proxy/runtime/admin_identity.hpp"
-#include "proxy/runtime/control_api.hpp"
+#include "proxy/runtime/control/admin_identity.hpp"
+#include "proxy/runtime/control/api.hpp"
 
 namespace sallyport::runtime {
 
@@ -33,7 +33,7 @@ class Reloader {
   const ControlApi& api_;
   Reloadable& current_;
   std::optional<Digest> config_digest_;  // Of its file, at the start.
-  std::shared_ptr<Outcome> next_;  // Null unless one is asked for.
+  std::shared_ptr<Outcome> next_;        // Null unless one is asked for.
   net::Signal asked_, ended_;
 };
 

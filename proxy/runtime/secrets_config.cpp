@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "policy/file_path.hpp"
-#include "policy/secret_ref.hpp"
+#include "policy/file/file_path.hpp"
+#include "policy/file/secret_ref.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/vault/allow_list.hpp"
 

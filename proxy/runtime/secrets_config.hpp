@@ -1,7 +1,7 @@
 // Reads the `vault` and `secrets` sections of the configuration. Relative paths start at `folder`.
 #pragma once
 
-#include "policy/yaml.hpp"
+#include "policy/file/yaml.hpp"
 #include "proxy/vault/settings.hpp"
 
 namespace sallyport::runtime {

@@ -1,6 +1,6 @@
 #include "proxy/runtime/sessions_config.hpp"
 
-#include "policy/yaml.hpp"
+#include "policy/file/yaml.hpp"
 
 namespace sallyport::runtime {
 

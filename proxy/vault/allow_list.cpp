@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "policy/file_path.hpp"
-#include "policy/glob.hpp"
+#include "policy/file/file_path.hpp"
+#include "policy/patterns/glob.hpp"
 #include "proxy/base/text.hpp"
 
 namespace sallyport::vault {

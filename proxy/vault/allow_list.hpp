@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "policy/secret_ref.hpp"
+#include "policy/file/secret_ref.hpp"
 
 namespace sallyport::vault {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/rule.hpp"
+#include "policy/rules/rule.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/vault/jwt.hpp"
 #include "proxy/vault/value.hpp"

@@ -1,6 +1,6 @@
 #include "proxy/vault/lane.hpp"
 
-#include "proxy/vault/background.hpp"
+#include "proxy/base/background.hpp"
 
 namespace sallyport::vault {
 

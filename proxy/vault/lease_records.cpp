@@ -9,8 +9,8 @@
 
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/log.hpp"
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/stored.hpp"
 
 namespace sallyport::vault {
 namespace {

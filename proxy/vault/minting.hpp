@@ -1,7 +1,7 @@
 // What the minted types of credential share: the order for a token, and the call to its issuer.
 #pragma once
 
-#include "policy/issuer.hpp"
+#include "policy/credentials/issuer.hpp"
 #include "proxy/outbound/http_client.hpp"
 #include "proxy/vault/json_document.hpp"
 

@@ -3,10 +3,10 @@
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/file.hpp"
 #include "proxy/base/log.hpp"
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/vault/jwt.hpp"
 #include "proxy/vault/store.hpp"
-#include "proxy/vault/stored.hpp"
 #include "proxy/vault/value.hpp"
 
 namespace sallyport::vault {

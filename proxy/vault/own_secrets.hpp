@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "policy/secret_ref.hpp"
+#include "policy/file/secret_ref.hpp"
 #include "proxy/vault/settings.hpp"
 
 namespace sallyport::vault {

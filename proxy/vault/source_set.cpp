@@ -1,8 +1,8 @@
 #include "proxy/vault/source_set.hpp"
 
+#include "proxy/base/background.hpp"
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
-#include "proxy/vault/background.hpp"
 #include "proxy/vault/command.hpp"
 #include "proxy/vault/github_app.hpp"
 #include "proxy/vault/hashicorp.hpp"

@@ -7,12 +7,12 @@
 #include <ctime>
 #include <map>
 
-#include "policy/secret_ref.hpp"
+#include "policy/file/secret_ref.hpp"
 #include "proxy/base/crypto.hpp"
 #include "proxy/base/file.hpp"
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/vault/cipher.hpp"
-#include "proxy/vault/stored.hpp"
 #include "proxy/vault/value.hpp"
 
 namespace sallyport::vault {

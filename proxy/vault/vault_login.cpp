@@ -1,9 +1,9 @@
 #include "proxy/vault/vault_login.hpp"
 
 #include "proxy/base/log.hpp"
+#include "proxy/base/stored.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/vault/local.hpp"
-#include "proxy/vault/stored.hpp"
 #include "proxy/vault/value.hpp"
 
 namespace sallyport::vault {

@@ -1,8 +1,8 @@
 // Reading policies: what is tolerated, and what is refused with its place.
 #include <filesystem>
 
-#include "policy/secret_ref.hpp"
-#include "policy/units.hpp"
+#include "policy/file/secret_ref.hpp"
+#include "policy/file/units.hpp"
 #include "proxy/base/file.hpp"
 #include "tests/policy/support.hpp"
 

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "policy/file_path.hpp"
+#include "policy/file/file_path.hpp"
 #include "proxy/base/file.hpp"
 
 namespace sallyport::runtime {

@@ -10,7 +10,7 @@
 namespace sallyport::audit {
 namespace {
 
-constexpr vault::StoredFormat cursor_format{"sallyport-export-cursor", 1};
+constexpr StoredFormat cursor_format{"sallyport-export-cursor", 1};
 constexpr std::size_t max_cursor_bytes = 256 << 20;
 constexpr std::string_view last_word = "\nend ";
 
@@ -46,7 +46,7 @@ std::optional<std::int64_t> time_of_batch(const std::string& path, std::uint64_t
 }  // namespace
 
 Result<Cursor> Cursor::load(const std::string& path) {
-  if (vault::is_missing(path)) return Cursor();
+  if (is_missing(path)) return Cursor();
   const auto content = read_file(path, max_cursor_bytes);
   if (!content) return content.error();
   const std::string_view covered = std::string_view(*content).substr(0, content->find(last_word));

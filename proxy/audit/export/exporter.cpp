@@ -72,7 +72,7 @@ Result<bool> Exporter::take_over() {
   auto cursor = Cursor::load(cursor_file);
   if (!cursor) return cursor.error();
   // From now on the retention of every process knows of this exporter.
-  if (vault::is_missing(cursor_file)) {
+  if (is_missing(cursor_file)) {
     if (const Status saved = cursor->save(cursor_file); !saved) complain(saved.error().message);
   }
   lock_ = std::move(lock);

@@ -1,0 +1,140 @@
+// Tokens and foreign credentials in the path, a WebSocket subprotocol, a form or a JSON body.
+#include "policy/body/form.hpp"
+#include "policy/body_view.hpp"
+#include "policy/credentials/carried_finder.hpp"
+
+namespace sallyport::policy {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+// Many origins parse JSON whatever its Content-Type, and some in UTF-16 or UTF-32.
+bool may_be_json(body::Fields fields, std::string_view text) {
+  for (const std::string_view type : body::values_of(fields, "content-type")) {
+    if (lower(type).find("json") != std::string::npos) return true;
+  }
+  using namespace std::string_view_literals;
+  const std::size_t first = text.find_first_not_of(" \t\r\n\0\xef\xbb\xbf\xfe\xff"sv);
+  return first != npos && (text[first] == '{' || text[first] == '[');
+}
+
+// An item of a list, with one of the commas beside it.
+std::string_view with_comma(std::string_view list, std::string_view item) {
+  const std::size_t begin = item.data() - list.data();
+  const std::size_t after = list.find(',', begin);
+  if (after != npos) return list.substr(begin, list.find_first_not_of(" \t", after + 1) - begin);
+  const std::size_t before = list.rfind(',', begin);
+  return list.substr(before == npos ? 0 : before);
+}
+
+}  // namespace
+
+bool Finder::read_subprotocol(std::string_view item, const Place& place, Carried& carried) const {
+  const std::string& prefix = *place.subprotocol;
+  if (!istarts_with(item, prefix) || item.size() == prefix.size()) return false;
+  std::string_view rest = item.substr(prefix.size());
+  // With no prefix known, a token may follow any dot, and nothing can be told to be foreign.
+  while (!take_token(rest, place.name, carried)) {
+    if (!prefix.empty()) {
+      carried.foreign = rest;
+      return true;
+    }
+    take_until(rest, '.');
+    if (rest.empty()) return false;
+  }
+  carried.swap.token = rest;
+  return true;
+}
+
+void Finder::read_subprotocols(std::string_view list, std::size_t index) {
+  bool seen = false;
+  for (std::string_view rest = list; !rest.empty();) {
+    const std::string_view item = trim(take_until(rest, ','));
+    Carried carried{.swap = {Edit::Place::header, Edit::Change::swap, index}, .removes = Edit::Change::cut};
+    const auto reads = [&](const Place& place) { return place.subprotocol && read_subprotocol(item, place, carried); };
+    if (!site_watches(Place::Kind::header, reads)) continue;
+    carried.whole = with_comma(list, item);
+    if (!std::exchange(seen, true)) {
+      all_.push_back(std::move(carried));
+      continue;
+    }
+    // A field takes one edit, so with two such items it goes as a whole.
+    Carried& first = all_.back();
+    first.removes = Edit::Change::remove;
+    first.misused = first.misused || carried.credential.has_value();
+    if (!first.credential) first.credential = carried.credential;
+    if (first.foreign.empty()) first.foreign = carried.foreign;
+  }
+}
+
+void Finder::read_path() {
+  std::string_view target = view_.request().target;
+  bool seen = false;
+  for (std::string_view rest = take_until(target, '?'); !rest.empty();) {
+    const std::string_view segment = take_until(rest, '/');
+    Carried carried{.swap = {Edit::Place::path, Edit::Change::swap, 0, segment}};
+    if (segment.empty() || !take_token(segment, "", carried)) continue;
+    // A second copy would put the secret where the origin takes it for data.
+    carried.misused = std::exchange(seen, true) || carried.misused;
+    all_.push_back(std::move(carried));
+  }
+}
+
+void Finder::read_form(Doubts& doubts) {
+  const auto fields = view_.request().fields;
+  const std::string_view* text = body::is_form(fields) ? view_.body().bytes(doubts) : nullptr;
+  if (text == nullptr || text->empty()) return;
+  const auto form = body::read_form(fields, *text);
+  if (!form) {
+    doubts.unreadable = view_.keep(form.error().message);
+    return;
+  }
+  std::string_view outer;  // The field that one after a `;` lies in.
+  for (const body::FormField& field : *form) {
+    const bool nested = !outer.empty() && field.whole.data() < outer.data() + outer.size();
+    if (!nested) outer = field.whole;
+    const QueryParameter named{field.name};
+    if (!site_watches(Place::Kind::form, [&](const Place& place) { return named.may_be(place.name); })) continue;
+    if ((field.value.empty() && !field.is_file) || (!all_.empty() && all_.back().whole.data() == outer.data()))
+      continue;
+    Carried& carried = all_.emplace_back(Carried{{Edit::Place::form, Edit::Change::swap, 0, field.raw}, outer});
+    if (body::is_multipart(fields)) carried.removes = Edit::Change::cut;
+    if (field.is_file || !take_token(field.value, field.name, carried)) {
+      carried.foreign = field.is_file ? field.name : field.value;
+    } else if (nested) {
+      carried.misused = true;
+    }
+  }
+}
+
+void Finder::read_json(Doubts& doubts) {
+  const std::string_view* text = view_.body().bytes(doubts);
+  if (text == nullptr || !may_be_json(view_.request().fields, *text)) return;
+  std::vector<std::string_view> names;
+  std::vector<body::JsonPointer> pointers;
+  site_watches(Place::Kind::json, [&](const Place& place) {
+    names.push_back(place.name);
+    pointers.push_back(*body::JsonPointer::parse(place.name));
+    return false;
+  });
+  const auto* values = view_.body().json(pointers, doubts);
+  if (values == nullptr) return;
+  for (const body::JsonValue& value : *values) {
+    if (value.kind == body::JsonValue::Kind::null) continue;
+    if (value.kind != body::JsonValue::Kind::string) {
+      doubts.unreadable = "the place of a credential holds something other than a string";
+      return;
+    }
+    const std::string_view inner = value.raw.substr(1, value.raw.size() - 2);
+    if (inner.empty() || (!all_.empty() && all_.back().whole.data() == inner.data())) continue;
+    Carried& carried = all_.emplace_back(Carried{{Edit::Place::json, Edit::Change::swap, 0, inner}, inner});
+    carried.removes = Edit::Change::cut;
+    if (!take_token(value.text, names[value.pointer], carried)) {
+      carried.foreign = value.text;
+    } else if (value.other_case) {
+      carried.misused = true;
+    }
+  }
+}
+
+}  // namespace sallyport::policy

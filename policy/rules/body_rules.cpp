@@ -1,0 +1,163 @@
+// Holds a body against a rule's `json`, `git`, `graphql` and `mcp`.
+#include "policy/rules/body_rules.hpp"
+
+#include "policy/body_view.hpp"
+
+namespace sallyport::policy {
+namespace {
+
+constexpr std::size_t longest_shown = 120;
+
+// None of these runs a tool, or reads a resource or prompt.
+constexpr std::string_view mcp_housekeeping[] = {"",
+                                                 "initialize",
+                                                 "ping",
+                                                 "server/discover",
+                                                 "subscriptions/listen",
+                                                 "logging/setLevel",
+                                                 "tools/list",
+                                                 "prompts/list",
+                                                 "resources/list",
+                                                 "resources/templates/list",
+                                                 "tasks/list",
+                                                 "tasks/get",
+                                                 "tasks/result",
+                                                 "tasks/cancel"};
+
+bool has_only_methods(const RequestView& view, std::initializer_list<std::string_view> wanted) {
+  return std::ranges::all_of(view.methods(), [&](std::string_view method) {
+    return std::ranges::any_of(wanted, [&](std::string_view each) { return iequals(each, method); });
+  });
+}
+
+// Under any reading.
+bool is_push(const RequestView& view) {
+  if (view.request().body_size == 0 && has_only_methods(view, {"GET", "HEAD"})) return false;
+  for (const std::string_view type : body::values_of(view.request().fields, "content-type")) {
+    if (lower(type).find("git-receive-pack") != std::string::npos) return true;
+  }
+  return std::ranges::any_of(view.paths(), [](const PathReading& reading) {
+    return std::ranges::any_of(reading.segments,
+                               [](std::string_view segment) { return istarts_with(segment, "git-receive-pack"); });
+  });
+}
+
+std::string git_objection(const BodyRules::Git& git, const body::Push& push) {
+  for (const body::RefUpdate& update : push.updates) {
+    if (!any_matches(git.refs, update.ref, Case::exact)) return concat("does not allow a push to ", shown(update.ref));
+    if (update.deletes && !git.deletes) return concat("does not allow deleting ", shown(update.ref));
+  }
+  // Forges act on options: one merges a branch, another makes a repository public.
+  const auto listed = [&](const std::string& option) { return any_matches(git.options, option, Case::exact); };
+  return std::ranges::all_of(push.options, listed) ? "" : "does not allow this push option";
+}
+
+bool git_denies(const BodyRules::Git& git, const RequestView& view, Doubts& doubts) {
+  if (!is_push(view)) return false;
+  const body::Push* push = view.body().push(doubts);
+  return push == nullptr || std::ranges::any_of(push->updates, [&](const body::RefUpdate& update) {
+           return git.refs.empty() ? update.deletes : any_matches(git.refs, update.ref, Case::any);
+         });
+}
+
+bool lists(const BodyRules::Graphql& graphql, const std::string& type, const std::string& field, Case letters) {
+  return (graphql.operations.empty() || std::ranges::count(graphql.operations, type) > 0) &&
+         (graphql.fields.empty() || any_matches(graphql.fields, field, letters));
+}
+
+std::string graphql_objection(const BodyRules::Graphql& graphql, const std::vector<body::GraphqlOperation>& all) {
+  for (const auto& [type, fields] : all) {
+    for (const body::GraphqlField& field : fields) {
+      if (lists(graphql, type, field.name, Case::exact)) continue;
+      return concat("does not allow the GraphQL ", type, " ", shown(field.name));
+    }
+  }
+  return "";
+}
+
+bool carries_nothing(const RequestView& view, Doubts& doubts) {
+  const std::string_view* bytes = view.body().bytes(doubts);
+  return bytes != nullptr && bytes->empty() && !iequals(view.request().method, "WEBSOCKET");
+}
+
+bool graphql_denies(const BodyRules::Graphql& graphql, const RequestView& view, Doubts& doubts) {
+  if (view.query().empty() && carries_nothing(view, doubts)) return false;
+  const auto* all = view.body().graphql(doubts);
+  return all == nullptr || std::ranges::any_of(*all, [&](const body::GraphqlOperation& operation) {
+           return std::ranges::any_of(operation.fields, [&](const body::GraphqlField& field) {
+             return lists(graphql, operation.type, field.name, Case::any);
+           });
+         });
+}
+
+bool covers(const BodyRules::Tool& tool, Effect effect, const body::McpMessage& call) {
+  if (!any_matches(tool.names, call.name, effect == Effect::deny ? Case::any : Case::exact)) return false;
+  if (tool.arguments.pointers.empty()) return true;
+  const auto values = body::find_json(call.arguments.empty() ? "{}" : call.arguments, tool.arguments.pointers);
+  return values ? holds(tool.arguments, effect, *values) : effect == Effect::deny;
+}
+
+bool any_covers(std::span<const BodyRules::Tool> tools, Effect effect, const body::McpMessage& call) {
+  return std::ranges::any_of(tools, [&](const BodyRules::Tool& tool) { return covers(tool, effect, call); });
+}
+
+std::string mcp_objection(std::span<const BodyRules::Tool> tools, const RequestView& view, Doubts& doubts) {
+  if (!has_only_methods(view, {"POST"})) {
+    // The older generation opens a stream with GET, and ends a session with DELETE.
+    const bool plain = has_only_methods(view, {"GET", "DELETE"}) &&
+                       (carries_nothing(view, doubts) || view.body().bytes(doubts) == nullptr);
+    return plain ? "" : "allows only MCP messages";
+  }
+  const body::McpPost* post = view.body().mcp(doubts);
+  if (post == nullptr) return "";
+  for (const body::McpMessage& message : post->messages) {
+    if (message.method == "tools/call") {
+      view.body().note_tool(message.name);
+      if (any_covers(tools, Effect::allow, message)) continue;
+      const bool named = std::ranges::any_of(
+          tools, [&](const BodyRules::Tool& tool) { return any_matches(tool.names, message.name, Case::exact); });
+      return concat("does not allow the tool ", shown(message.name), named ? " with these arguments" : "");
+    }
+    if (!message.method.starts_with("notifications/") && std::ranges::count(mcp_housekeeping, message.method) == 0) {
+      return concat("does not allow the MCP method ", shown(message.method));
+    }
+  }
+  return "";
+}
+
+bool mcp_denies(std::span<const BodyRules::Tool> tools, const RequestView& view, Doubts& doubts) {
+  if (carries_nothing(view, doubts)) return false;
+  const body::McpPost* post = view.body().mcp(doubts);
+  return post == nullptr || std::ranges::any_of(post->messages, [&](const body::McpMessage& message) {
+           if (!iequals(message.method, "tools/call")) return false;
+           view.body().note_tool(message.name);
+           return any_covers(tools, Effect::deny, message);
+         });
+}
+
+}  // namespace
+
+std::string shown(std::string_view text) {
+  return printable(text.substr(0, longest_shown));
+}
+
+std::string_view objection(const BodyRules& rules, const RequestView& view, Doubts& doubts) {
+  if (!holds(rules.json, Effect::allow, view, doubts)) return "needs values in the JSON body that it does not hold";
+  std::string text;
+  if (const body::Push* push = rules.git && is_push(view) ? view.body().push(doubts) : nullptr) {
+    text = git_objection(*rules.git, *push);
+  }
+  if (const auto* operations = text.empty() && rules.graphql ? view.body().graphql(doubts) : nullptr) {
+    text = graphql_objection(*rules.graphql, *operations);
+  }
+  if (text.empty() && !rules.tools.empty()) text = mcp_objection(rules.tools, view, doubts);
+  return view.keep(text);
+}
+
+bool denies(const BodyRules& rules, const RequestView& view, Doubts& doubts) {
+  return (!rules.git || git_denies(*rules.git, view, doubts)) && holds(rules.json, Effect::deny, view, doubts) &&
+         (!rules.graphql || graphql_denies(*rules.graphql, view, doubts)) &&
+         (rules.tools.empty() || mcp_denies(rules.tools, view, doubts));
+}
+
+}  // namespace sallyport::policy

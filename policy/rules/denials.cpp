@@ -1,0 +1,49 @@
+#include "policy/rules/denials.hpp"
+
+#include "policy/rules/deep_match.hpp"
+
+namespace sallyport::policy {
+namespace {
+
+void try_deep_denial(const Rule& rule, const RequestView& view, Outcome& best, WaitingRules* waiting) {
+  DeepMatch match = deep_match_deny(rule, view);
+  if (match.reason == Reason::none) return;
+  if (match.doubts.waits() && waiting != nullptr) {
+    waiting->push_back({&rule, Progress::host, std::move(match.doubts)});
+    return;
+  }
+  best = {.rule = &rule, .account = match.account, .route = match.route};
+  if (match.doubts.unreadable.empty()) return;
+  best.objection = view.keep(concat("denies a body that cannot be read: ", match.doubts.unreadable));
+}
+
+}  // namespace
+
+void try_denials(const Site& site, const RequestView& view, bool unread_matches, Outcome& best, WaitingRules* waiting) {
+  const Request& request = view.request();
+  if (site.effect != Effect::deny || !site.host.covers(request.scheme, request.authority.port)) return;
+  const auto visit = [&](const Rule& rule) {
+    if (!comes_before(rule, best.rule)) return;
+    if (is_stream(request.scheme) && rule.reads_http()) {
+      if (unread_matches) best = {.rule = &rule};
+    } else if (rule.is_deep()) {
+      try_deep_denial(rule, view, best, waiting);
+    } else if (const Match match = match_deny(rule, view); match.reason != Reason::none) {
+      best = {.rule = &rule, .account = match.account};
+    }
+  };
+  if (is_stream(request.scheme)) {
+    for (const Rule* rule : site.rules) visit(*rule);
+    return;
+  }
+  for (const PathReading& reading : view.paths()) site.for_each_candidate(reading.segments, visit);
+}
+
+void try_address_denials(const Binding::State& state, const RequestView& view, IpAddress address, Outcome& best,
+                         WaitingRules* waiting) {
+  Sites sites(view.memory());
+  state.find_denials(address, sites);
+  for (const Site* site : sites) try_denials(*site, view, true, best, waiting);
+}
+
+}  // namespace sallyport::policy

@@ -1,0 +1,16 @@
+// Tries a request against deny rules. With no `waiting` list, a rule in doubt matches.
+#pragma once
+
+#include "policy/document.hpp"
+#include "policy/rules/outcome.hpp"
+
+namespace sallyport::policy {
+
+// Updates `best` with the deny rules of one site. A rule that must read a stream cannot, and
+// `unread_matches` says whether it then matches.
+void try_denials(const Site& site, const RequestView& view, bool unread_matches, Outcome& best, WaitingRules* waiting);
+// The same with the rules on every range that holds `address`.
+void try_address_denials(const Binding::State& state, const RequestView& view, IpAddress address, Outcome& best,
+                         WaitingRules* waiting);
+
+}  // namespace sallyport::policy

@@ -1,0 +1,94 @@
+// The control API's routes for attached network namespaces.
+#include "proxy/runtime/namespaces.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/runtime/control/json.hpp"
+#include "proxy/runtime/control/routes.hpp"
+
+namespace sallyport::runtime {
+namespace {
+
+namespace json = boost::json;
+using sandbox::Cookie;
+
+json::object describe(Cookie cookie, const HeldNamespace& held) {
+  return {{"cookie", sandbox::cookie_text(cookie)},
+          {"session", held.session->description().id},
+          {"path", held.path},
+          {"attached", held.group != 0},
+          {"watched", held.process || held.path_is_visible}};
+}
+
+// A cookie means nothing on another host.
+Result<Cookie, ControlReply> named_by(const ControlRequest& request) {
+  if (!request.caller.local) return control_error(403, "this route is served only on the control socket");
+  const auto number = parse_decimal(request.id);
+  if (!number) return control_error(400, "a namespace is named by its cookie, a decimal number");
+  const auto own = sandbox::own_cookie();
+  if (!own) return control_error(500, own.error().message);
+  if (*own == Cookie{*number}) {
+    return control_error(409, "that is the gateway's own network namespace; a sandbox needs one of its own");
+  }
+  return Cookie{*number};
+}
+
+struct Wanted {
+  std::string session, path;
+  std::uint64_t inode = 0;
+};
+
+Result<Wanted> read_wanted(std::string_view text) {
+  auto body = parse_body(text);
+  if (!body) return body.error();
+  const auto session = text_of("session", (*body)["session"]);
+  if (!session) return session.error();
+  const auto path = text_of("path", (*body)["path"]);
+  if (!path) return path.error();
+  json::error_code not_a_number;
+  const auto inode = (*body)["inode"].to_number<std::uint64_t>(not_a_number);
+  if (not_a_number || !path->starts_with('/') || body->size() != 3) {
+    return Error{"the members are 'session', an absolute 'path' and the number 'inode'"};
+  }
+  return Wanted{*session, *path, inode};
+}
+
+net::Task<ControlReply> list(const ControlApi& api, ControlRequest&) {
+  json::array all;
+  for (const auto& [cookie, held] : api.namespaces->all()) all.emplace_back(describe(cookie, held));
+  co_return json_reply(200, all);
+}
+
+net::Task<ControlReply> show(const ControlApi& api, ControlRequest& request) {
+  const auto cookie = named_by(request);
+  if (!cookie) co_return cookie.error();
+  const HeldNamespace* held = api.namespaces->find(*cookie);
+  if (held == nullptr) co_return control_error(404, "no session holds that namespace");
+  co_return json_reply(200, describe(*cookie, *held));
+}
+
+net::Task<ControlReply> attach(const ControlApi& api, ControlRequest& request) {
+  const auto cookie = named_by(request);
+  if (!cookie) co_return cookie.error();
+  const auto wanted = read_wanted(request.body);
+  if (!wanted) co_return control_error(400, wanted.error().message);
+  auto handover = check_handover(std::move(request.descriptors), *cookie);
+  if (!handover) co_return control_error(400, handover.error().message);
+  const auto session = api.runtime.sessions().find(wanted->session);
+  if (!session) co_return control_error(404, concat("there is no live session '", wanted->session, "'"));
+  if (const HeldNamespace* held = api.namespaces->find(*cookie); held != nullptr && held->session != session) {
+    co_return control_error(409, concat("session ", held->session->description().id, " already holds that namespace"));
+  }
+  const Status attached = api.namespaces->attach(*cookie, {session, wanted->path, wanted->inode}, std::move(*handover));
+  if (!attached) co_return control_error(500, attached.error().message);
+  co_return json_reply(200, describe(*cookie, api.namespaces->all().at(*cookie)));
+}
+
+}  // namespace
+
+ControlRoutes namespace_routes() {
+  static constexpr std::array routes{ControlRoute{"GET", "/v1/namespaces", list},
+                                     ControlRoute{"GET", "/v1/namespaces/{id}", show},
+                                     ControlRoute{"PUT", "/v1/namespaces/{id}", attach, false}};
+  return routes;
+}
+
+}  // namespace sallyport::runtime
