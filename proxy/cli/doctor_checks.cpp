@@ -13,6 +13,7 @@
 #include "proxy/cli/run_secrets.hpp"
 #include "proxy/outbound/http_client.hpp"
 #include "proxy/runtime/runtime.hpp"
+#include "proxy/runtime/session_store.hpp"
 #include "proxy/sandbox/paths.hpp"
 #include "proxy/vault/store.hpp"
 
@@ -66,6 +67,7 @@ class Examination {
     check_libraries();
     if (!configured) return findings_;
     if (has_state) check_keys();
+    if (has_state) check_sessions();
     check_roots();
     check_upstream();
     check_listeners();
@@ -132,6 +134,16 @@ class Examination {
     const auto stored = vault::Store(config_.state_dir).list();
     if (judge("vault", stored, "Restore the vault and its key from a backup")) {
       ok("vault", "secrets stored: " + std::to_string(stored->size()));
+    }
+  }
+
+  void check_sessions() {
+    vault::Secrets secrets(config_.secret_settings());
+    const auto held = runtime::inspect_session_store(config_, secrets);
+    if (judge("sessions", held,
+              config_.sessions.is_fleet() ? "Start the database, or correct `sessions` in the configuration"
+                                          : "Move sessions/ out of the state folder, which ends every session")) {
+      ok("sessions", *held);
     }
   }
 

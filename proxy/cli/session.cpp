@@ -1,4 +1,4 @@
-// sallyport session create|list|show|revoke: clients of the control API.
+// sallyport session create|list|show|renew|revoke: clients of the control API.
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <iomanip>
@@ -86,6 +86,10 @@ void print_revoked(const json::value& session) {
   std::cerr << "revoked " << shown(session.at("id")) << '\n';
 }
 
+void print_renewed(const json::value& session) {
+  std::cerr << "renewed " << shown(session.at("id")) << " until " << shown(session.at("expires_at")) << '\n';
+}
+
 int create(const Common& common, const Options& options) {
   json::object request{{"policy", options.policy}, {"ttl", options.ttl}, {"tenant", options.tenant}};
   if (!options.source.empty()) request["source"] = options.source;
@@ -106,6 +110,24 @@ int create(const Common& common, const Options& options) {
     print_exports(*made);
   }
   return exit_ok;
+}
+
+int list(const Common& common, const Options& options) {
+  std::string query;
+  const auto add = [&](std::string_view key, const std::string& value) {
+    if (!value.empty()) query += concat(query.empty() ? "?" : "&", key, "=", percent_encode(value));
+  };
+  add("tenant", options.tenant);
+  add("policy", options.policy);
+  add("source", options.source);
+  for (const std::string& label : options.labels) add("label", label);
+  return call(common, options, {"GET", "/v1/sessions" + query, "", print_table});
+}
+
+int renew(const Common& common, const Options& options) {
+  return call(common, options,
+              {"POST", concat("/v1/sessions/", percent_encode(options.id), "/renew"),
+               json::serialize(json::object{{"ttl", options.ttl}}), print_renewed});
 }
 
 void declare(Command& root) {
@@ -135,14 +157,24 @@ void declare(Command& root) {
       .flag("--json", options->json, "Print JSON");
   declare_attach(session);
   session
-      .command(
-          "list", "List the live sessions.", "sallyport session list",
-          [options](const Common& common) { return call(common, *options, {"GET", "/v1/sessions", "", print_table}); })
+      .command("list", "List the live sessions.", "sallyport session list",
+               [options](const Common& common) { return list(common, *options); })
+      .option("-p,--policy", options->policy, "Only those of this policy")
+      .option("--tenant", options->tenant, "Only those of this tenant")
+      .option("--label", options->labels, "Only those with the label K=V")
+      .option("--source", options->source, "Only the one that has this address on this gateway")
       .flag("--json", options->json, "Print JSON");
   session
       .command("show", "Describe a session. Its tokens cannot be shown again.",
                "sallyport session show \"$SALLYPORT_SESSION\"", on_one("GET", print_details))
       .required("id", options->id, "The session")
+      .flag("--json", options->json, "Print JSON");
+  session
+      .command("renew", "Set how long a session lasts from now. Its tokens stay the same.",
+               "sallyport session renew \"$SALLYPORT_SESSION\" --ttl 2h",
+               [options](const Common& common) { return renew(common, *options); })
+      .required("id", options->id, "The session")
+      .option("--ttl", options->ttl, "How long it lasts from now (default 1h)")
       .flag("--json", options->json, "Print JSON");
   session
       .command("revoke", "End a session and its open streams.", "sallyport session revoke \"$SALLYPORT_SESSION\"",

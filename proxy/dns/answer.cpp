@@ -12,10 +12,10 @@ std::optional<Host> name_of(const Query& query) {
   return host && !host->address() ? std::optional(std::move(*host)) : std::nullopt;
 }
 
-Rcode judge(const Query& query, session::Session* session, const policy::Binding* binding, audit::Event& event) {
+Rcode judge(const Query& query, session::NameCache* names, const policy::Binding* binding, audit::Event& event) {
   event.action = audit::Action::denied;
-  event.reason = session == nullptr ? Reason::unknown_session : Reason::malformed_request;
-  if (session == nullptr) return Rcode::refused;
+  event.reason = names == nullptr ? Reason::unknown_session : Reason::malformed_request;
+  if (names == nullptr) return Rcode::refused;
   if (query.problem != Rcode::ok) return query.problem;
 
   const auto name = name_of(query);
@@ -25,7 +25,7 @@ Rcode judge(const Query& query, session::Session* session, const policy::Binding
   if (!verdict.resolves()) return Rcode::no_name;
 
   const std::uint64_t most = binding->policy().limits().hosts;
-  const auto address = session->names().note(*name, verdict.counts_as_host ? std::optional(most) : std::nullopt);
+  const auto address = names->note(*name, verdict.counts_as_host ? std::optional(most) : std::nullopt);
   if (!address) {
     event.reason = Reason::limit_exceeded;
     event.message = "the session has looked up too many names";
@@ -38,8 +38,8 @@ Rcode judge(const Query& query, session::Session* session, const policy::Binding
 
 }  // namespace
 
-std::string answer(const Query& query, session::Session* session, const policy::Binding* binding, audit::Event& event) {
-  const Rcode rcode = judge(query, session, binding, event);
+std::string answer(const Query& query, session::NameCache* names, const policy::Binding* binding, audit::Event& event) {
+  const Rcode rcode = judge(query, names, binding, event);
   event.kind = audit::Kind::dns;
   event.host = query.name;
   event.dns_type = query.type;

@@ -94,14 +94,13 @@ Outcome<Done> Checkpoint::adopt_decision() {
 }
 
 Outcome<Done> Checkpoint::check_limits(const policy::Request& request) {
-  session::Session& session = caller_->session();
-  session::Usage& usage = session.usage();
+  session::Usage& usage = caller_->session().usage();
   if (!usage.upload.has_room(request.body_size.value_or(0), limits().upload)) return over_limit("upload");
   if (!usage.download.has_room(0, limits().download)) return over_limit("download");
   if (limits().requests_per_second && !usage.requests.take(began_, *limits().requests_per_second)) {
     return over_limit("requests a second");
   }
-  if (decision_.counts_as_host && !session.names().note(request.authority.host, limits().hosts)) {
+  if (decision_.counts_as_host && !caller_->names.count(request.authority.host, limits().hosts)) {
     return over_limit("distinct hosts");
   }
   return Done{};

@@ -13,7 +13,7 @@ std::string respond(Worker& worker, const std::shared_ptr<Caller>& caller, const
   event.client = from;
   event.session = terms ? &terms->facts : nullptr;
   std::string reply =
-      dns::answer(query, terms ? &caller->session() : nullptr, terms ? terms->binding.get() : nullptr, event);
+      dns::answer(query, terms ? &caller->names : nullptr, terms ? terms->binding.get() : nullptr, event);
   worker.recorder.record(event, terms);
   return reply;
 }

@@ -4,8 +4,11 @@ namespace sallyport::gateway {
 
 Terms::Terms(const session::Session& session) : binding(session.binding()) {
   const session::Description& about = session.description();
-  const policy::Policy& policy = binding->policy();
-  facts = {next_facts_serial(), about.id, about.tenant, policy.name(), policy.hash(), about.labels, binding->params()};
+  facts = {next_facts_serial(), about.id, about.tenant, about.policy, "", about.labels, about.params};
+  // A stored session can end while its policy is missing.
+  if (!binding) return;
+  facts.policy_hash = binding->policy().hash();
+  facts.params = binding->params();
 }
 
 std::uint64_t next_facts_serial() {

@@ -9,7 +9,7 @@ constexpr std::size_t held_for_each_free = 3;
 }  // namespace
 
 Caller::Caller(std::shared_ptr<session::Session> session, Worker& worker)
-    : pool(worker.tls, worker.services.limits, budget), session_(std::move(session)) {}
+    : pool(worker.tls, worker.services.limits, budget), names(session->names()), session_(std::move(session)) {}
 
 const std::shared_ptr<const Terms>& Caller::terms() {
   const std::uint64_t current = session_->generation();

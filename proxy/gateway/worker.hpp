@@ -7,6 +7,7 @@
 #include "proxy/gateway/recorder.hpp"
 #include "proxy/http/pool.hpp"
 #include "proxy/net/share.hpp"
+#include "proxy/session/name_cache.hpp"
 
 namespace sallyport::gateway {
 
@@ -23,6 +24,7 @@ class Caller {
   const net::Share share;
   const std::shared_ptr<http::WindowBudget> budget = std::make_shared<http::WindowBudget>();
   http::Pool pool;
+  session::NameCache names;
   std::size_t exchanges = 0;
 
  private:

@@ -269,7 +269,7 @@ vault::Settings Config::secret_settings() const {
   settings.own_references.insert(settings.own_references.begin(), ca_key);
   if (upstream.proxy) settings.own_references.push_back(upstream.proxy->password);
   std::ranges::move(own_references(audit), std::back_inserter(settings.own_references));
-  std::ranges::move(own_references(sessions), std::back_inserter(settings.own_references));
+  settings.own_references.push_back(sessions.password);
   settings.own_references.push_back(admin.key);
   for (const auto& [name, token] : admin.tokens) settings.own_references.push_back(token);
   std::erase(settings.own_references, "");

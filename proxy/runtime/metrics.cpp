@@ -127,6 +127,12 @@ std::string metrics_text(const gateway::Services& services, audit::Keeper& keepe
   page.gauge("connections", "Open client connections.").add(services.connections.load());
   page.gauge("connections_limit", "The most client connections that are served.").add(services.limits.connections);
   page.gauge("sessions", "Live sessions.").add(services.sessions.list().size());
+  const session::Store::Health& store = services.sessions.health;
+  page.gauge("sessions_without_policy", "Stored sessions that are refused for want of their policy.")
+      .add(store.unbound.load());
+  page.gauge("session_store_up", "0 while the session store fails.").add(store.reachable.load());
+  page.counter("session_store_failures_total", "Exchanges with the session store that failed.")
+      .add(store.failures.load());
   const vault::FetchCounts fetches = services.secrets->fetch_counts();
   page.counter("secret_fetches_total", "Reads of a policy's secret from its source.");
   page.add(fetches.succeeded, {{"result", "ok"}});

@@ -28,6 +28,7 @@ Reply route(const http::RequestHead& head, const gateway::Services& services, au
   if (path == "/metrics") return {200, metrics_text(services, keeper)};
   if (path == "/readyz" && services.draining) return {503, "draining\n"};
   if (path == "/readyz" && !journal_is_writable(services)) return {503, "the journal cannot be written\n"};
+  if (path == "/readyz" && services.sessions.lease().has_passed()) return {503, "cut off from the session store\n"};
   return {200, "ok\n"};
 }
 

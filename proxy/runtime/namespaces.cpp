@@ -12,6 +12,7 @@
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/gateway/gateway.hpp"
+#include "proxy/runtime/registry.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -43,17 +44,18 @@ std::string described(Cookie cookie, const HeldNamespace& held) {
 
 }  // namespace
 
-Namespaces::Namespaces(Runtime& runtime, const std::string& state_dir)
+Namespaces::Namespaces(Runtime& runtime, Registry& registry, const std::string& state_dir)
     : runtime_(runtime), folder_(state_dir + "/namespaces"), boot_(sandbox::boot_id()) {
   std::error_code none_yet;
-  for (const auto& file : std::filesystem::directory_iterator(folder_, none_yet)) load(file.path().filename());
+  for (const auto& file : std::filesystem::directory_iterator(folder_, none_yet))
+    load(registry, file.path().filename());
   if (!held_.empty()) {
     log::warn(concat("network namespaces that are closed until `sallyport session reattach`: ",
                      std::to_string(held_.size())));
   }
 }
 
-void Namespaces::load(const std::string& name) {
+void Namespaces::load(Registry& registry, const std::string& name) {
   const std::string file = concat(folder_, "/", name);
   const auto cookie = parse_decimal(name);
   const auto text = read_file(file, largest_record);
@@ -61,7 +63,7 @@ void Namespaces::load(const std::string& name) {
     const json::value record = json::parse(text ? *text : "");
     if (record.at("version") != record_version)
       return log::warn(concat(file, " is of another version, and is ignored"));
-    HeldNamespace held{runtime_.sessions().find(std::string_view(record.at("session").as_string())),
+    HeldNamespace held{registry.find(std::string_view(record.at("session").as_string())),
                        std::string(record.at("path").as_string()), record.at("inode").to_number<std::uint64_t>()};
     if (cookie && held.session && boot_ && record.at("boot").as_string() == *boot_) {
       held_.emplace(Cookie{*cookie}, std::move(held));
@@ -122,7 +124,7 @@ void Namespaces::close_listeners(const HeldNamespace& held) {
 
 void Namespaces::reap(Held::iterator held) {
   const auto& [cookie, each] = *held;
-  const bool ended = !each.session->is_live();
+  const bool ended = each.session->has_ended();
   if (!ended && !is_gone(each)) return;
   close_listeners(each);
   unlink(concat(folder_, "/", sandbox::cookie_text(cookie)).c_str());

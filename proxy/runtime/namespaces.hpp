@@ -6,6 +6,8 @@
 
 namespace sallyport::runtime {
 
+class Registry;
+
 struct HeldNamespace {
   std::shared_ptr<session::Session> session;
   std::string path;         // As the command that attached it saw it.
@@ -20,7 +22,7 @@ struct HeldNamespace {
 class Namespaces {
  public:
   // Reads the records, and drops those of ended sessions and of earlier boots.
-  Namespaces(Runtime& runtime, const std::string& state_dir);
+  Namespaces(Runtime& runtime, Registry& registry, const std::string& state_dir);
 
   const std::map<sandbox::Cookie, HeldNamespace>& all() const { return held_; }
   // Null unless a session holds it.
@@ -33,7 +35,7 @@ class Namespaces {
  private:
   using Held = std::map<sandbox::Cookie, HeldNamespace>;
 
-  void load(const std::string& name);
+  void load(Registry& registry, const std::string& name);
   Status save(sandbox::Cookie cookie, const HeldNamespace& held) const;
   void reap(Held::iterator held);
   void close_listeners(const HeldNamespace& held);

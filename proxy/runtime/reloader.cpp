@@ -9,6 +9,7 @@
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/net/loop.hpp"
+#include "proxy/runtime/registry.hpp"
 #include "proxy/runtime/service_manager.hpp"
 
 namespace sallyport::runtime {
@@ -97,7 +98,7 @@ Result<Reloadable> Reloader::read() const {
 }
 
 Result<Reloaded> Reloader::apply(Result<Reloadable> loaded) {
-  const Status applied = loaded ? api_.runtime.rebind(loaded->policies) : loaded.error();
+  const Status applied = loaded ? api_.registry.rebind(loaded->policies) : loaded.error();
   if (!applied) {
     api_.runtime.announce_rejection(applied.error());
     const Error failure{concat("reload failed, and nothing has changed: ", applied.error().message)};

@@ -7,8 +7,10 @@
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/gateway/gateway.hpp"
+#include "proxy/ledger/document.hpp"
 #include "proxy/net/socket.hpp"
 #include "proxy/runtime/authority_watch.hpp"
+#include "proxy/runtime/binder.hpp"
 #include "proxy/runtime/monitor.hpp"
 #include "proxy/session/token.hpp"
 
@@ -18,7 +20,6 @@ namespace {
 using gateway::Listener;
 
 constexpr std::size_t reserved_descriptors = 128;
-constexpr std::size_t session_id_bytes = 10;
 constexpr std::size_t longest_control_text = 256;
 constexpr std::chrono::milliseconds last_closes{100};
 
@@ -60,6 +61,7 @@ struct Runtime::State {
   std::unique_ptr<audit::Writer> writer;
   std::unique_ptr<gateway::Gateway> gateway;
   std::unique_ptr<Monitor> monitor;
+  bool stopped = false;
 
   Status open() {
     services.limits = config.limits;
@@ -86,22 +88,6 @@ struct Runtime::State {
     writer->record(event);
     return writer->flush();
   }
-
-  Status record_session(const session::Session& session, std::string_view what) const {
-    const gateway::Terms terms(session);
-    return record({.kind = audit::Kind::session, .session = &terms.facts, .method = what});
-  }
-
-  Result<std::shared_ptr<const policy::Binding>> bind(const std::shared_ptr<const policy::Policy>& policy,
-                                                      const session::Description& about) const {
-    auto binding = policy::Binding::bind(policy, about.params, about.tenant);
-    if (!binding) return binding;
-    for (const policy::Credential& credential : (*binding)->credentials()) {
-      const Status permitted = services.secrets->permit(credential, about.tenant);
-      if (!permitted) return permitted.error();
-    }
-    return binding;
-  }
 };
 
 namespace {
@@ -124,15 +110,20 @@ Result<std::unique_ptr<Runtime>> Runtime::start(Config config, Observer observer
 Runtime::Runtime(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Runtime::~Runtime() {
+  stop_workers();
+  state_->services.secrets.reset();  // Its threads post to the workers' loops, so it goes before them.
+  flush_events();
+  for (const auto& session : sessions().list()) record_session(*session, "ended", "");
+}
+
+void Runtime::stop_workers() {
+  if (std::exchange(state_->stopped, true)) return;
   state_->monitor.reset();
   // Clients that have just closed are recorded as they ended, not as cut short by this.
   const auto patience = std::chrono::steady_clock::now() + last_closes;
   while (connections() > 0 && std::chrono::steady_clock::now() < patience)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   state_->gateway->stop();
-  state_->services.secrets.reset();  // Its threads post to the workers' loops, so it goes before them.
-  forget_expired();
-  for (const auto& session : sessions().list()) warn_if_unrecorded(state_->record_session(*session, "ended"));
 }
 
 const certs::CertificateAuthority& Runtime::authority() const {
@@ -150,7 +141,7 @@ vault::Secrets& Runtime::secrets() {
   return *state_->services.secrets;
 }
 
-const session::Store& Runtime::sessions() const {
+session::Store& Runtime::sessions() {
   return state_->services.sessions;
 }
 
@@ -190,31 +181,33 @@ void Runtime::export_to_standard_output() {
   state_->keeper->use_standard_output();
 }
 
-Result<NewSession> Runtime::create_session(const SessionRequest& request) {
-  session::Description about{"s-" + hex_encode(random_bytes(session_id_bytes)),
-                             request.tenant,
-                             request.params,
-                             request.labels,
-                             request.source,
-                             std::chrono::system_clock::now()};
-  if (request.ttl) about.expires = about.created + *request.ttl;
-  const auto binding = state_->bind(request.policy, about);
-  if (!binding) return binding.error();
-  session::Grant grant;
-  const auto session = std::make_shared<session::Session>(about, *binding, grant);
-  const Status added = state_->services.sessions.add(session);
-  if (!added) return added.error();
-  secrets().open_session(about.id);
-  warn_if_unrecorded(state_->record_session(*session, "created"));
-
-  NewSession made{about.id, std::move(grant.password), std::move(grant.tokens)};
-  for (const policy::Credential& credential : (*binding)->credentials()) {
-    for (const std::string& variable : credential.env) made.env[variable] = made.tokens.at(credential.name);
-    for (const std::string& variable : credential.secret_env) {
-      made.env[variable] = session->signing_key(made.tokens.at(credential.name));
-    }
+NewSession hand_over(std::string id, const policy::Binding& binding, const session::Hashes& hashes,
+                     session::Grant grant) {
+  NewSession made{std::move(id), std::move(grant.password), std::move(grant.tokens)};
+  for (const policy::Credential& credential : binding.credentials()) {
+    const std::string& token = made.tokens.at(credential.name);
+    for (const std::string& variable : credential.env) made.env[variable] = token;
+    for (const std::string& variable : credential.secret_env) made.env[variable] = session::signing_key(hashes, token);
   }
   return made;
+}
+
+Result<NewSession> Runtime::create_session(const SessionRequest& request) {
+  const session::Description about{.id = ledger::new_session_id(),
+                                   .tenant = request.tenant,
+                                   .params = request.params,
+                                   .labels = request.labels,
+                                   .created = std::chrono::system_clock::now(),
+                                   .policy = request.policy->name()};
+  const Bound binding = runtime::bind(request.policy, about, secrets());
+  if (!binding) return binding.error();
+  session::Grant grant;
+  const auto session = std::make_shared<session::Session>(about, session::issue(**binding, grant));
+  session->rebind(*binding);
+  if (const Status added = sessions().add(session); !added) return added.error();
+  secrets().open_session(about.id);
+  record_session(*session, "created", "");
+  return hand_over(about.id, **binding, session->hashes(), std::move(grant));
 }
 
 Status Runtime::attach(const std::string& session_id, SandboxListeners listeners) {
@@ -256,36 +249,9 @@ Result<Config::Listen> Runtime::listen() {
   return bound;
 }
 
-bool Runtime::revoke(std::string_view session_id) {
-  const auto session = state_->services.sessions.remove(session_id);
-  if (session) secrets().close_session(session->description().id);
-  if (session) warn_if_unrecorded(state_->record_session(*session, "revoked"));
-  return session != nullptr;
-}
-
-void Runtime::forget_expired() {
-  for (const auto& session : state_->services.sessions.remove_expired()) {
-    if (state_->services.secrets) secrets().close_session(session->description().id);
-    warn_if_unrecorded(state_->record_session(*session, "expired"));
-  }
+void Runtime::flush_events() {
   // The log has already said why it was delayed.
   if (state_->writer->pending()) static_cast<void>(state_->writer->flush());
-}
-
-Status Runtime::rebind(const PolicySet& policies) {
-  const auto live = sessions().list();
-  std::vector<std::shared_ptr<const policy::Binding>> bindings;
-  for (const auto& session : live) {
-    const session::Description& about = session->description();
-    const std::string name = session->binding()->policy().name();
-    const auto found = policies.find(name);
-    if (found == policies.end()) return Error{concat("session ", about.id, " still uses the policy '", name, "'")};
-    auto binding = state_->bind(found->second, about);
-    if (!binding) return Error{concat("session ", about.id, ": ", binding.error().message)};
-    bindings.push_back(std::move(*binding));
-  }
-  for (std::size_t i = 0; i < live.size(); ++i) live[i]->rebind(bindings[i]);
-  return Done{};
 }
 
 void Runtime::drain() {

@@ -31,9 +31,9 @@ struct SessionRequest {
   policy::Params params;
   std::string tenant;
   std::map<std::string, std::string> labels;
-  std::optional<std::chrono::seconds> ttl;  // Nothing for a session that ends with the process.
+  // These two only for a stored session.
+  std::chrono::seconds ttl = std::chrono::hours(1);
   std::optional<IpAddress> source;
-  bool node_only = false;  // No other gateway of a fleet serves it. A `source` implies this.
 };
 
 // The only time that the tokens and the login are in the clear.
@@ -43,6 +43,9 @@ struct NewSession {
   std::map<std::string, std::string> tokens;  // By credential.
   std::map<std::string, std::string> env;     // The same, by the variables that the policy names.
 };
+
+NewSession hand_over(std::string id, const policy::Binding& binding, const session::Hashes& hashes,
+                     session::Grant grant);
 
 // Sockets opened inside a sandbox's network namespace, IPv4 or IPv6. They name the session.
 struct SandboxListeners {
@@ -60,7 +63,7 @@ class Runtime {
   // Starts `config.workers` threads, with every signal blocked in them. It opens no listener.
   static Result<std::unique_ptr<Runtime>> start(Config config, Observer observer = {});
   explicit Runtime(std::unique_ptr<State> state);
-  // Ends every connection and session, and records that.
+  // Ends every connection, and the sessions of `create_session`, and records that.
   ~Runtime();
 
   const certs::CertificateAuthority& authority() const;
@@ -69,6 +72,7 @@ class Runtime {
   vault::Secrets& secrets();
   // Records that a policy came into use, and warns if it only observes.
   void announce(const policy::Policy& policy);
+  // One that is not stored, and ends with the process.
   Result<NewSession> create_session(const SessionRequest& request);
   Status attach(const std::string& session_id, SandboxListeners listeners);
 
@@ -76,12 +80,9 @@ class Runtime {
   void add_own_listener(Endpoint at);
   // Opens the configuration's listeners, once, and says where they are.
   Result<Config::Listen> listen();
-  const session::Store& sessions() const;
-  // False if there is no such live session.
-  bool revoke(std::string_view session_id);
-  void forget_expired();
-  // Moves each live session to the policy of the same name: all of them, or on an error none.
-  Status rebind(const PolicySet& policies);
+  session::Store& sessions();
+  // Tries again to write the events that the journal could not take.
+  void flush_events();
   gateway::Gateway& gateway();
   void record_session(const session::Session& session, std::string_view what, std::string_view message);
   void announce_rejection(const Error& error);
@@ -92,6 +93,8 @@ class Runtime {
   // Stops accepting, and closes each connection once it is idle.
   void drain();
   std::size_t connections() const;
+  // Ends every connection.
+  void stop_workers();
 
  private:
   std::unique_ptr<State> state_;

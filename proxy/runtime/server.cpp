@@ -13,6 +13,7 @@
 #include "proxy/runtime/control/socket.hpp"
 #include "proxy/runtime/control/tcp.hpp"
 #include "proxy/runtime/namespaces.hpp"
+#include "proxy/runtime/registry.hpp"
 #include "proxy/runtime/reloader.hpp"
 #include "proxy/runtime/service_manager.hpp"
 
@@ -66,9 +67,10 @@ net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, Cont
                 UniqueFd signal_fd) {
   Reloader reloader(config, api, current);
   api.reload = [&reloader] { return reloader.reload(); };
-  Namespaces namespaces(api.runtime, config.state_dir);
+  Namespaces namespaces(api.runtime, api.registry, config.state_dir);
   api.namespaces = &namespaces;
   net::TaskSet serving;
+  serving.spawn(api.registry.run());
   serving.spawn(reloader.run());
   serving.spawn(serve_control(std::move(control.socket), api));
   if (control.tcp) serving.spawn(serve_control_on_tcp(std::move(control.tcp), api, current.admin));
@@ -78,7 +80,7 @@ net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, Cont
   while (stop_at == net::never || (is_busy(api) && net::Clock::now() < stop_at)) {
     co_await signals.readable(stop_at == net::never ? net::Clock::now() + housekeeping_interval : net::Clock::now());
     signals.note_read();
-    api.runtime.forget_expired();
+    api.runtime.flush_events();
     namespaces.reap();
     api.runtime.follow_authority();
     signalfd_siginfo received{};
@@ -110,6 +112,8 @@ Status serve(const Config& config, const std::function<void(const Config::Listen
   Runtime& runtime = **started;
   auto trust = write_trust_files(config.state_dir, runtime.authority().pem());
   if (!trust) return trust.error();
+  const auto registry = Registry::open(config, runtime, current.policies);
+  if (!registry) return registry.error();
   auto admin = listen_for_admin(config, runtime, current);
   if (!admin) return admin.error();
   auto bound = runtime.listen();
@@ -124,7 +128,7 @@ Status serve(const Config& config, const std::function<void(const Config::Listen
   const std::string control_path = concat(config.state_dir, "/", control_socket_name);
   ready(*bound, control_path);
   runtime.export_to_standard_output();
-  ControlApi api{runtime, current.policies, std::move(*trust),
+  ControlApi api{runtime, **registry, current.policies, std::move(*trust),
                  config.listen.advertise.value_or(reachable(bound->proxy))};
   net::Loop().run(run(config, current, api, {std::move(*control), std::move(*admin)}, std::move(signals)));
   unlink(control_path.c_str());

@@ -1,8 +1,8 @@
 // The `sessions` section of the configuration.
 #pragma once
 
+#include <chrono>
 #include <string>
-#include <vector>
 
 namespace sallyport::policy::yaml {
 struct Node;
@@ -10,12 +10,16 @@ struct Node;
 
 namespace sallyport::runtime {
 
-struct SessionSettings {};
+struct SessionSettings {
+  std::string url;       // Of PostgreSQL; empty for SQLite in the state folder.
+  std::string password;  // A secret reference.
+  std::string node;
+  std::chrono::milliseconds lease = std::chrono::seconds(10);
+
+  bool is_fleet() const { return !url.empty(); }
+};
 
 // Relative paths start at `folder`.
 SessionSettings read_sessions(const policy::yaml::Node& node, const std::string& folder);
-
-// The section's secret references.
-std::vector<std::string> own_references(const SessionSettings& settings);
 
 }  // namespace sallyport::runtime

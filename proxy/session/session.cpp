@@ -7,30 +7,45 @@
 
 namespace sallyport::session {
 
-Session::Session(Description description, std::shared_ptr<const policy::Binding> binding, Grant& grant)
-    : description_(std::move(description)), binding_(std::move(binding)) {
-  if (description_.expires) {
-    latest_end_ = std::chrono::steady_clock::now() + (*description_.expires - description_.created);
-  }
+Hashes issue(const policy::Binding& binding, Grant& grant) {
   grant.password = new_token("");
-  password_hash_ = sha256(grant.password);
-  for (const policy::Credential& credential : binding_->credentials()) {
+  Hashes hashes{sha256(grant.password)};
+  for (const policy::Credential& credential : binding.credentials()) {
     const std::string& token = grant.tokens[credential.name] = new_token(credential.prefix);
-    token_hashes_.emplace_back(sha256(token), credential.name);
+    hashes.tokens.emplace_back(sha256(token), credential.name);
   }
+  return hashes;
 }
 
-bool Session::is_live() const {
-  if (ended_.load(std::memory_order_relaxed)) return false;
-  return !description_.expires ||
-         (std::chrono::system_clock::now() < *description_.expires && std::chrono::steady_clock::now() < latest_end_);
+std::string signing_key(const Hashes& hashes, std::string_view token) {
+  constexpr std::size_t usual_size = 40;
+  return hex_encode(view_of(hmac_sha256(view_of(hashes.password), token))).substr(0, usual_size);
+}
+
+Session::Session(Description description, Hashes hashes)
+    : description_(std::move(description)), hashes_(std::move(hashes)) {}
+
+bool Session::has_expired() const {
+  return deadline_.is_set() &&
+         (std::chrono::system_clock::now() >= expires_.load(std::memory_order_relaxed) || deadline_.has_passed());
+}
+
+void Session::renew(WallTime expires, Uptime deadline, Expiry expiry) {
+  description_.expires = expires;
+  expires_ = expiry == Expiry::by_either_clock ? expires : WallTime::max();
+  deadline_.set(deadline);
+}
+
+void Session::place(std::string node, std::optional<IpAddress> source) {
+  description_.node = std::move(node);
+  description_.source = source;
 }
 
 // Comparing hashes leaks nothing of the token through timing.
 std::string_view Session::credential_of(std::string_view text) const {
   if (!has_token_shape(text)) return {};
   const Digest hash = sha256(text);
-  for (const auto& [known, credential] : token_hashes_) {
+  for (const auto& [known, credential] : hashes_.tokens) {
     if (known == hash) return credential;
   }
   return {};
@@ -43,13 +58,8 @@ std::optional<policy::Tokens::Handed> Session::handed(std::string_view text, con
   return Handed{found->credential, std::ranges::any_of(found->destinations, covers)};
 }
 
-std::string Session::signing_key(std::string_view token) const {
-  constexpr std::size_t usual_size = 40;
-  return hex_encode(view_of(hmac_sha256(view_of(password_hash_), token))).substr(0, usual_size);
-}
-
 bool Session::has_password(std::string_view password) const {
-  return sha256(password) == password_hash_;
+  return sha256(password) == hashes_.password;
 }
 
 std::shared_ptr<const policy::Binding> Session::binding() const {

@@ -17,18 +17,23 @@ std::shared_ptr<Session> find_live(const Map& sessions, const Key& key) {
 
 Status Store::add(const std::shared_ptr<Session>& session) {
   const std::lock_guard lock(mutex_);
+  if (session->lease_ == nullptr) session->lease_ = &lease_;
+  by_id_[session->description().id] = session;
   if (const auto& source = session->description().source) {
-    if (const auto holder = find_live(by_source_, *source)) {
+    std::shared_ptr<Session>& holder = by_source_[*source];
+    if (holder && holder != session && !holder->has_expired()) {
       return Error{concat("session ", holder->description().id, " already holds the source ", source->text())};
     }
-    by_source_[*source] = session;
+    holder = session;
     ++sources_generation_;
   }
-  by_id_[session->description().id] = session;
   return Done{};
 }
 
-void Store::forget_source(const std::shared_ptr<Session>& session) {
+void Store::remove(const std::shared_ptr<Session>& session) {
+  session->end();
+  const std::lock_guard lock(mutex_);
+  by_id_.erase(session->description().id);
   const auto& source = session->description().source;
   const auto found = source ? by_source_.find(*source) : by_source_.end();
   if (found == by_source_.end() || found->second != session) return;
@@ -36,27 +41,8 @@ void Store::forget_source(const std::shared_ptr<Session>& session) {
   ++sources_generation_;
 }
 
-std::shared_ptr<Session> Store::remove(std::string_view id) {
-  const std::lock_guard lock(mutex_);
-  auto session = find_live(by_id_, id);
-  if (!session) return nullptr;
-  session->end();
-  forget_source(session);
-  by_id_.erase(session->description().id);
-  return session;
-}
-
-Store::Sessions Store::remove_expired() {
-  const std::lock_guard lock(mutex_);
-  Sessions expired;
-  std::erase_if(by_id_, [&](const auto& item) {
-    if (item.second->is_live()) return false;
-    item.second->end();
-    forget_source(item.second);
-    expired.push_back(item.second);
-    return true;
-  });
-  return expired;
+void Store::extend_lease(Uptime until) {
+  lease_.set(until);
 }
 
 std::shared_ptr<Session> Store::find(std::string_view id) const {

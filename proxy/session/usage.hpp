@@ -13,14 +13,20 @@ namespace sallyport::session {
 class Total {
  public:
   bool add(std::uint64_t amount, std::optional<std::uint64_t> limit) {
-    return !limit || used_.fetch_add(amount, std::memory_order_relaxed) + amount <= *limit;
+    return !limit || own_.fetch_add(amount, std::memory_order_relaxed) + amount + others() <= *limit;
   }
   bool has_room(std::uint64_t amount, std::optional<std::uint64_t> limit) const {
-    return !limit || (amount <= *limit && used_.load(std::memory_order_relaxed) <= *limit - amount);
+    return !limit || (amount <= *limit && own() + others() <= *limit - amount);
   }
 
+  // What this process has counted, and what earlier ones and other gateways have.
+  std::uint64_t own() const { return own_.load(std::memory_order_relaxed); }
+  std::uint64_t others() const { return others_.load(std::memory_order_relaxed); }
+  // For one thread. It never falls.
+  void raise_others(std::uint64_t total) { others_.store(std::max(others(), total), std::memory_order_relaxed); }
+
  private:
-  std::atomic<std::uint64_t> used_{0};
+  std::atomic<std::uint64_t> own_{0}, others_{0};
 };
 
 // A rate, with a burst of one second's worth.

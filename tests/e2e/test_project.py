@@ -18,12 +18,13 @@ MAY_USE = {
     "proxy/outbound": ["policy"],
     "proxy/vault": ["proxy/outbound"],
     "proxy/session": ["policy"],
+    "proxy/ledger": ["proxy/session"],
     "proxy/credentials": ["proxy/http", "proxy/vault", "proxy/session"],
     "proxy/audit": ["proxy/outbound", "proxy/vault"],
     "proxy/dns": ["proxy/net", "proxy/session", "proxy/audit"],
     "proxy/gateway": ["proxy/credentials", "proxy/dns"],
     "proxy/sandbox": ["certs"],
-    "proxy/runtime": ["proxy/gateway", "proxy/sandbox"],
+    "proxy/runtime": ["proxy/gateway", "proxy/sandbox", "proxy/ledger"],
     "proxy/cli": ["proxy/runtime"],
 }
 

@@ -10,6 +10,8 @@
 namespace sallyport::runtime {
 
 class Namespaces;
+class Registry;
+struct Denial;
 
 struct Caller {
   std::string name;    // A user id, `token:NAME` or `cert:SUBJECT`. Empty if it has shown no credential.
@@ -41,6 +43,7 @@ struct Reloaded {
 
 struct ControlApi {
   Runtime& runtime;
+  Registry& registry;
   const PolicySet& policies;  // A reload may replace its members while a handler waits.
   TrustFiles trust;
   Authority proxy;  // Where sandboxes reach the explicit proxy.
@@ -66,5 +69,6 @@ using ControlRoutes = std::span<const ControlRoute>;
 const std::vector<ControlRoute>& control_routes();
 
 ControlReply control_error(std::uint16_t status, std::string_view message);
+ControlReply control_error(const Denial& denial);
 
 }  // namespace sallyport::runtime

@@ -3,6 +3,7 @@
 #include "proxy/base/text.hpp"
 #include "proxy/runtime/control/json.hpp"
 #include "proxy/runtime/control/routes.hpp"
+#include "proxy/runtime/registry.hpp"
 
 namespace sallyport::runtime {
 namespace {
@@ -72,12 +73,18 @@ net::Task<ControlReply> attach(const ControlApi& api, ControlRequest& request) {
   if (!wanted) co_return control_error(400, wanted.error().message);
   auto handover = check_handover(std::move(request.descriptors), *cookie);
   if (!handover) co_return control_error(400, handover.error().message);
-  const auto session = api.runtime.sessions().find(wanted->session);
-  if (!session) co_return control_error(404, concat("there is no live session '", wanted->session, "'"));
-  if (const HeldNamespace* held = api.namespaces->find(*cookie); held != nullptr && held->session != session) {
-    co_return control_error(409, concat("session ", held->session->description().id, " already holds that namespace"));
-  }
-  const Status attached = api.namespaces->attach(*cookie, {session, wanted->path, wanted->inode}, std::move(*handover));
+  const auto taken = [&]() -> std::optional<ControlReply> {
+    const HeldNamespace* held = api.namespaces->find(*cookie);
+    if (held == nullptr || held->session->description().id == wanted->session) return std::nullopt;
+    return control_error(409, concat("session ", held->session->description().id, " already holds that namespace"));
+  };
+  if (const auto refusal = taken(); refusal && api.registry.find(wanted->session)) co_return *refusal;
+  const auto session = co_await api.registry.claim(wanted->session, std::nullopt);
+  if (!session) co_return control_error(session.error());
+  if (const auto refusal = taken()) co_return *refusal;
+  if (!(*session)->binding()) co_return control_error(409, "the gateway lacks the session's policy");
+  const Status attached =
+      api.namespaces->attach(*cookie, {*session, wanted->path, wanted->inode}, std::move(*handover));
   if (!attached) co_return control_error(500, attached.error().message);
   co_return json_reply(200, describe(*cookie, api.namespaces->all().at(*cookie)));
 }

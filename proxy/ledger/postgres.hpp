@@ -1,0 +1,26 @@
+// The ledger of a fleet: a PostgreSQL database that all its gateways share.
+#pragma once
+
+#include <functional>
+
+#include "proxy/base/secret.hpp"
+#include "proxy/ledger/ledger.hpp"
+
+namespace sallyport::ledger {
+
+struct PostgresSettings {
+  std::string url;
+  std::function<Result<Secret>()> password;  // Asked at each connection, so that it can be rotated.
+  std::string node;
+};
+
+struct PostgresFindings {
+  std::int64_t sessions = 0, gateways = 0;
+};
+
+// It connects when it is used, and again after each failure. It makes its tables if there are none.
+std::unique_ptr<Ledger> open_postgres(PostgresSettings settings);
+// Nothing is made or changed.
+Result<PostgresFindings> inspect_postgres(const PostgresSettings& settings);
+
+}  // namespace sallyport::ledger

@@ -1,0 +1,132 @@
+#include "proxy/runtime/mirror.hpp"
+
+#include "proxy/base/log.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/ledger/document.hpp"
+
+namespace sallyport::runtime {
+namespace {
+
+// Far more than can end between a read of the ledger and its news.
+constexpr std::size_t most_ended_kept = 16384;
+
+}  // namespace
+
+Mirror::Mirror(Settings settings, session::Store& store, vault::Secrets& secrets, const PolicySet& policies)
+    : binder(secrets), settings_(std::move(settings)), store_(store), secrets_(secrets), policies_(policies) {}
+
+Mirror::Entry* Mirror::find(std::string_view id) {
+  const auto found = entries_.find(id);
+  return found == entries_.end() || found->second.session->has_expired() ? nullptr : &found->second;
+}
+
+bool Mirror::is_ours(const Entry& entry) const {
+  return entry.session->description().node == settings_.node;
+}
+
+std::vector<std::string> Mirror::apply(const ledger::News& news, session::Uptime asked_at) {
+  for (const std::string& id : news.ended) end(id);
+  if (news.whole) {
+    std::unordered_set<std::string_view> listed;
+    for (const ledger::Row& row : news.sessions) listed.insert(row.id);
+    for (auto each = entries_.begin(); each != entries_.end();) {
+      const std::string id = (each++)->first;
+      if (!listed.contains(id)) end(id);
+    }
+  }
+  std::vector<std::string> undead;
+  for (const ledger::Row& row : news.sessions) {
+    if (ended_.contains(row.id)) {
+      undead.push_back(row.id);
+    } else {
+      take_in(row, asked_at + (row.expires - news.now));
+    }
+  }
+  for (const ledger::Tally& tally : news.tallies) {
+    const auto found = entries_.find(tally.id);
+    if (found != entries_.end()) found->second.account.merge(*found->second.session, tally);
+  }
+  // Only now, so that none is served before its usage is known.
+  for (const ledger::Row& row : news.sessions) {
+    if (const auto found = entries_.find(row.id); found != entries_.end()) update_service(found->second);
+  }
+  store_.health.unbound = unbound_;
+  return undead;
+}
+
+void Mirror::take_in(const ledger::Row& row, session::Uptime deadline) {
+  auto found = entries_.find(row.id);
+  const bool is_new = found == entries_.end();
+  const bool leaves = !is_new && found->second.served && !row.node.empty() && row.node != settings_.node;
+  if (is_new || leaves) {
+    // Its connections here end with the object that they hold.
+    if (leaves) withdraw(found->second);
+    auto session = ledger::read_document(row);
+    if (!session) return log::error(session.error().message);
+    (*session)->names().allow_below(0);
+    const Bound binding = binder.bind(policies_, (*session)->description());
+    if (binding) {
+      (*session)->rebind(*binding);
+    } else if (unbound_++ == 0) {
+      log::warn(
+          concat("session ", row.id, " is refused until a reload gives it its policy: ", binding.error().message));
+    }
+    found = entries_.insert_or_assign(row.id, Entry{std::move(*session)}).first;
+  }
+  Entry& entry = found->second;
+  if (std::exchange(entry.expires, row.expires) != row.expires) {
+    entry.session->renew(row.expires, deadline, settings_.expiry);
+    entry.expiring = false;
+  }
+  entry.session->place(row.node, IpAddress::parse(row.source));
+}
+
+void Mirror::update_service(Entry& entry) {
+  const session::Description& about = entry.session->description();
+  if (!entry.session->binding() || !(about.node.empty() || is_ours(entry)) || entry.session->has_expired()) return;
+  if (!entry.served) secrets_.open_session(about.id);
+  entry.served = true;
+  if (const Status added = store_.add(entry.session); !added) log::warn(added.error().message);
+}
+
+void Mirror::withdraw(Entry& entry) {
+  store_.remove(entry.session);
+  if (std::exchange(entry.served, false)) secrets_.close_session(entry.session->description().id);
+}
+
+void Mirror::end(const std::string& id) {
+  if (const auto [kept, is_new] = ended_.insert(id); is_new) ended_by_age_.push_back(&*kept);
+  if (const auto found = entries_.find(id); found != entries_.end()) {
+    if (!found->second.session->binding()) store_.health.unbound = --unbound_;
+    withdraw(found->second);
+    entries_.erase(found);
+  }
+  if (ended_by_age_.size() <= most_ended_kept) return;
+  ended_.erase(ended_.find(*ended_by_age_.front()));
+  ended_by_age_.pop_front();
+}
+
+Status Mirror::rebind(const PolicySet& policies) {
+  std::vector<std::shared_ptr<const policy::Binding>> bindings;
+  for (const auto& [id, entry] : entries_) {
+    const session::Description& about = entry.session->description();
+    const Bound binding = binder.bind(policies, about);
+    if (!binding && entry.served && !entry.session->has_expired()) {
+      if (policies.contains(about.policy)) return Error{concat("session ", id, ": ", binding.error().message)};
+      return Error{concat("session ", id, " still uses the policy '", about.policy, "'")};
+    }
+    bindings.push_back(binding ? *binding : nullptr);
+  }
+  auto binding = bindings.begin();
+  unbound_ = 0;
+  for (auto& [id, entry] : entries_) {
+    if (*binding) entry.session->rebind(*binding);
+    ++binding;
+    if (!entry.session->binding()) ++unbound_;
+    if (!entry.served) update_service(entry);
+  }
+  store_.health.unbound = unbound_;
+  return Done{};
+}
+
+}  // namespace sallyport::runtime

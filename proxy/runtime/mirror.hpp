@@ -1,0 +1,60 @@
+// The ledger's sessions in memory. It hands the workers those that this gateway may serve.
+#pragma once
+
+#include <deque>
+#include <unordered_set>
+
+#include "proxy/ledger/account.hpp"
+#include "proxy/runtime/binder.hpp"
+#include "proxy/session/store.hpp"
+
+namespace sallyport::runtime {
+
+// For the main thread.
+class Mirror {
+ public:
+  struct Entry {
+    std::shared_ptr<session::Session> session;  // With no binding while its policy is missing.
+    ledger::Time expires;
+    ledger::Account account;
+    bool served = false;
+    bool expiring = false;  // The ledger has been asked to end it.
+  };
+  using Entries = std::map<std::string, Entry, std::less<>>;
+
+  struct Settings {
+    std::string node;
+    session::Expiry expiry;
+  };
+
+  Mirror(Settings settings, session::Store& store, vault::Secrets& secrets, const PolicySet& policies);
+
+  // Gives the sessions that the ledger holds although they have ended, as after a restore from a backup.
+  std::vector<std::string> apply(const ledger::News& news, session::Uptime asked_at);
+  // For good, whatever the ledger says later.
+  void end(const std::string& id);
+  // Moves each session to the policy of the same name: all that are served, or on an error none.
+  Status rebind(const PolicySet& policies);
+
+  Entries& entries() { return entries_; }
+  // Null if it has ended or expired.
+  Entry* find(std::string_view id);
+  bool is_ours(const Entry& entry) const;
+  Binder binder;
+
+ private:
+  void take_in(const ledger::Row& row, session::Uptime deadline);
+  void update_service(Entry& entry);
+  void withdraw(Entry& entry);
+
+  Settings settings_;
+  session::Store& store_;
+  vault::Secrets& secrets_;
+  const PolicySet& policies_;
+  Entries entries_;
+  std::unordered_set<std::string> ended_;
+  std::deque<const std::string*> ended_by_age_;
+  std::size_t unbound_ = 0;
+};
+
+}  // namespace sallyport::runtime

@@ -1,0 +1,61 @@
+#include "proxy/runtime/session_store.hpp"
+
+#include <unistd.h>
+
+#include <climits>
+
+#include "proxy/base/stored.hpp"
+#include "proxy/base/text.hpp"
+#include "proxy/ledger/postgres.hpp"
+#include "proxy/ledger/sqlite.hpp"
+
+namespace sallyport::runtime {
+namespace {
+
+constexpr std::string_view folder_name = "sessions";
+
+std::string file_in(const Config& config, std::string_view name) {
+  return concat(config.state_dir, "/", folder_name, "/", name);
+}
+
+ledger::PostgresSettings postgres_settings(const Config& config, vault::Secrets& secrets) {
+  const auto password = [&secrets, reference = config.sessions.password] {
+    return reference.empty() ? Result<Secret>(Secret()) : secrets.read(reference);
+  };
+  return {config.sessions.url, password, node_name(config)};
+}
+
+}  // namespace
+
+std::string node_name(const Config& config) {
+  // A file's sessions are its gateway's, wherever the folder moves.
+  if (!config.sessions.is_fleet()) return "local";
+  if (!config.sessions.node.empty()) return config.sessions.node;
+  constexpr std::size_t folder_digits = 6;
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  return concat(host.data(), "-", hex_encode(view_of(sha256(config.state_dir))).substr(0, folder_digits));
+}
+
+Result<std::unique_ptr<ledger::Clerk>> open_clerk(const Config& config, vault::Secrets& secrets) {
+  if (const auto made = make_state_folder(config.state_dir, folder_name); !made) return made.error();
+  auto opened = config.sessions.is_fleet() ? ledger::open_postgres(postgres_settings(config, secrets))
+                                           : ledger::open_sqlite(file_in(config, "sessions.db"));
+  if (!opened) return opened.error();
+  return ledger::Clerk::open(std::move(*opened), file_in(config, "revocations"));
+}
+
+Result<std::string> inspect_session_store(const Config& config, vault::Secrets& secrets) {
+  if (const auto owed = ledger::read_owed(file_in(config, "revocations")); !owed) return owed.error();
+  if (!config.sessions.is_fleet()) {
+    const auto count = ledger::inspect_sqlite(file_in(config, "sessions.db"));
+    if (!count) return count.error();
+    return concat("stored in SQLite: ", std::to_string(*count));
+  }
+  const auto found = ledger::inspect_postgres(postgres_settings(config, secrets));
+  if (!found) return found.error();
+  return concat("stored in PostgreSQL: ", std::to_string(found->sessions),
+                "; gateways in touch: ", std::to_string(found->gateways));
+}
+
+}  // namespace sallyport::runtime
