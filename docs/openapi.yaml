@@ -18,13 +18,21 @@ paths:
   /v1/sessions:
     get:
       operationId: listSessions
-      summary: List the live sessions
+      summary: List the live sessions, oldest first; with `limit` or `after`, by id
+      parameters:
+        - {name: tenant, in: query, schema: {type: string}}
+        - {name: policy, in: query, schema: {type: string}}
+        - {name: label, in: query, schema: {type: array, items: {type: string}}, description: "KEY=VALUE; all must match"}
+        - {name: source, in: query, schema: {type: string}, description: "An address that it has on this gateway"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}}
+        - {name: after, in: query, schema: {type: string}, description: "The last id of the page before"}
       responses:
         "200":
           description: The sessions, without their tokens
           content:
             application/json:
               schema: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         default: {$ref: "#/components/responses/Error"}
     post:
@@ -64,6 +72,104 @@ paths:
         "200": {$ref: "#/components/responses/Session"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NoSession"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{id}/renew:
+    parameters:
+      - $ref: "#/components/parameters/SessionId"
+    post:
+      operationId: renewSession
+      summary: Set how long a session lasts from now
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                ttl: {type: string, default: 1h, description: "At least 1s"}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSession"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{id}/attach:
+    parameters:
+      - $ref: "#/components/parameters/SessionId"
+    post:
+      operationId: attachSource
+      summary: Give a session a source address on this gateway, which then alone serves it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [source]
+              properties:
+                source: {type: string, description: "An IP address"}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSession"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces:
+    get:
+      operationId: listNamespaces
+      summary: List the network namespaces that sessions hold on this gateway
+      responses:
+        "200":
+          description: The namespaces
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Namespace"}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}, description: "Its kernel cookie, in decimal"}
+    get:
+      operationId: getNamespace
+      summary: Describe a namespace that a session holds
+      responses:
+        "200": {$ref: "#/components/responses/Namespace"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/SocketOnly"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: attachNamespace
+      summary: Serve a namespace's listeners for a session
+      description: "`session attach` calls this, and passes the listening sockets with the request as SCM_RIGHTS"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [session, path, inode]
+              properties:
+                session: {type: string}
+                path: {type: string, description: "Absolute"}
+                inode: {type: integer}
+      responses:
+        "200": {$ref: "#/components/responses/Namespace"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/SocketOnly"}
+        "404": {$ref: "#/components/responses/NoSession"}
+        "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/policies:
@@ -111,6 +217,21 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Session"}
+    Namespace:
+      description: The namespace
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Namespace"}
+    SocketOnly:
+      description: The route is served only on `admin.sock`
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Conflict:
+      description: Another session or gateway holds it
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
     BadRequest:
       description: The request is wrong, and nothing has changed
       content:
@@ -168,15 +289,16 @@ components:
 
     Session:
       type: object
-      required: [id, policy, policy_hash, tenant, params, labels, source, credentials, created_at, expires_at]
+      required: [id, policy, policy_hash, tenant, params, labels, source, node, credentials, created_at, expires_at]
       properties:
         id: {type: string}
         policy: {type: string}
-        policy_hash: {type: string}
+        policy_hash: {type: string, description: "Empty while this gateway lacks the policy"}
         tenant: {type: string}
         params: {type: object, additionalProperties: {type: string}, description: "With the policy's defaults"}
         labels: {type: object, additionalProperties: {type: string}}
         source: {type: string, nullable: true}
+        node: {type: string, nullable: true, description: "In a fleet, the only gateway that serves it"}
         credentials: {type: array, items: {type: string}, description: "Their names"}
         created_at: {type: string, format: date-time}
         expires_at: {type: string, nullable: true, format: date-time}
@@ -192,6 +314,16 @@ components:
             ca_pem: {type: string, description: "The CA that the sandbox must trust"}
             tokens: {type: object, additionalProperties: {type: string}, description: "By credential"}
             env: {type: object, additionalProperties: {type: string}, description: "The sandbox's variables"}
+
+    Namespace:
+      type: object
+      required: [cookie, session, path, attached, watched]
+      properties:
+        cookie: {type: string}
+        session: {type: string}
+        path: {type: string, description: "As the command that attached it saw it"}
+        attached: {type: boolean, description: "False from a restart until `session reattach`"}
+        watched: {type: boolean, description: "The gateway will notice when it is gone"}
 
     Policy:
       type: object

@@ -71,6 +71,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Secrets cannot be read from their source
+      - alert: SallyportSessionStoreDown
+        expr: sallyport_session_store_up == 0
+        labels: {severity: critical}
+        annotations:
+          summary: Sessions can be neither made nor renewed
       - alert: SallyportConnectionsNearLimit
         expr: sallyport_connections / sallyport_connections_limit > 0.8
         for: 5m

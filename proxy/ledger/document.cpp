@@ -16,7 +16,9 @@ constexpr std::string_view id_prefix = "s-";
 constexpr std::size_t id_bytes = 10;
 
 json::object object_of(const Pairs& pairs) {
-  return {pairs.begin(), pairs.end()};
+  json::object object;
+  for (const auto& [key, value] : pairs) object[key] = value;
+  return object;
 }
 
 Pairs pairs_of(const json::value& object) {

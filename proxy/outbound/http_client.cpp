@@ -1,6 +1,5 @@
 #include "proxy/outbound/http_client.hpp"
 
-#include <curl/curl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
@@ -9,44 +8,15 @@
 #include <cstring>
 #include <memory>
 
-#include "proxy/base/shared_library.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/base/wiping_memory.hpp"
+#include "proxy/outbound/curl.hpp"
 #include "proxy/outbound/route.hpp"
 
 namespace sallyport::outbound {
 namespace {
 
 constexpr int cancellation_poll_ms = 50;
-
-// It brings some thirty libraries with it, and most runs make no call.
-struct Curl : SharedLibrary {
-  Curl() : SharedLibrary("libcurl.so.4") {}
-  SALLYPORT_IMPORT(curl_easy_cleanup);
-  SALLYPORT_IMPORT(curl_easy_getinfo);
-  SALLYPORT_IMPORT(curl_easy_init);
-  SALLYPORT_IMPORT(curl_easy_setopt);
-  SALLYPORT_IMPORT(curl_easy_strerror);
-  SALLYPORT_IMPORT(curl_free);
-  SALLYPORT_IMPORT(curl_global_init_mem);
-  SALLYPORT_IMPORT(curl_multi_add_handle);
-  SALLYPORT_IMPORT(curl_multi_cleanup);
-  SALLYPORT_IMPORT(curl_multi_info_read);
-  SALLYPORT_IMPORT(curl_multi_init);
-  SALLYPORT_IMPORT(curl_multi_perform);
-  SALLYPORT_IMPORT(curl_multi_poll);
-  SALLYPORT_IMPORT(curl_multi_remove_handle);
-  SALLYPORT_IMPORT(curl_slist_append);
-  SALLYPORT_IMPORT(curl_slist_free_all);
-  SALLYPORT_IMPORT(curl_url);
-  SALLYPORT_IMPORT(curl_url_cleanup);
-  SALLYPORT_IMPORT(curl_url_get);
-  SALLYPORT_IMPORT(curl_url_set);
-};
-
-const Curl& libcurl() {
-  return library<Curl>();
-}
 
 class Lines {
  public:
@@ -188,16 +158,16 @@ CURLcode perform(CURL* call, const std::atomic<bool>* cancelled) {
 }  // namespace
 
 Status load_library() {
-  return libcurl().status();
-}
-
-Result<Response> call(const Request& request) {
-  if (const Status loaded = load_library(); !loaded) return loaded.error();
+  if (Status loaded = libcurl().status(); !loaded) return loaded;
   // libcurl copies logins and replies into memory of its own.
   static const CURLcode initialised = libcurl().curl_global_init_mem(CURL_GLOBAL_DEFAULT, std::malloc, wiping_free,
                                                                      wiping_realloc, strdup, std::calloc);
   if (initialised != CURLE_OK) return Error{libcurl().curl_easy_strerror(initialised)};
+  return Done{};
+}
 
+Result<Response> call(const Request& request) {
+  if (const Status loaded = load_library(); !loaded) return loaded.error();
   Lines headers, routes, pins;
   for (const auto& [name, value] : request.headers) {
     if (std::ranges::any_of(value, is_control)) return Error{concat(name, " would hold a control character")};

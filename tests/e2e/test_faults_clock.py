@@ -12,6 +12,7 @@ from support import PATIENCE, wait_for, wire
 from support.faults import DAY, HOUR, clock_fixture  # noqa: F401
 from support.scenario import OURS, SECRET, assert_refused
 from support.siem import ids, json_lines, paths
+from support.wire import is_known
 
 pytestmark = pytest.mark.usefixtures("standard")
 
@@ -21,11 +22,6 @@ def gateway(sallyport, clock, limits):
     sallyport.config.update(workers=1, limits=limits,
                             audit={"export": [{"type": "file", "path": str(sallyport.folder / "events.jsonl")}]})
     return sallyport.serve(env=clock.env)
-
-
-def is_known(gateway, session):
-    link = wire.Wire(gateway.proxy).send(wire.request("api.example.com:443", wire.proxy_login(session), "CONNECT"))
-    return {200: True, 407: False}[link.head("CONNECT").status]
 
 
 def test_a_jump_cuts_no_stream_and_loses_no_event(sallyport, gateway, origin, clock):
@@ -57,10 +53,10 @@ def test_a_jump_ahead_ends_a_session_for_good(sallyport, gateway, clock):
     short, long = gateway.session("--ttl", "1h"), gateway.session("--ttl", "3h")
     clock.set(2 * HOUR)
     assert not is_known(gateway, short)
-    clock.set(0)
-    assert not is_known(gateway, short) and is_known(gateway, long)
     [event] = sallyport.wait_events({"activity_name": "session expired"})
     assert event["actor"]["session"]["uid"] == short["id"]
+    clock.set(0)
+    assert not is_known(gateway, short) and is_known(gateway, long)
 
 
 @pytest.mark.parametrize("limits", [{"response_timeout": "1s"}])

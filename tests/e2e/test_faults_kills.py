@@ -12,7 +12,7 @@ from support.faults import HOUR, clock_fixture, kills_fixture  # noqa: F401
 from support.scenario import SECRET
 from support.siem import ids, json_lines, paths
 from support.spending import Spender, offer
-from support.wire import tunnel
+from support.wire import is_known, tunnel
 
 NEWER = "newer-secret-52c0e7b1"
 
@@ -124,6 +124,26 @@ def test_the_journal_from_its_key_to_its_second_segment(sallyport, origin, kills
         origin.requests.clear()
         clock.set(0)
     assert list(sallyport.state.glob("audit/*/00000002.seg"))
+
+
+def test_sessions(sallyport, origin, kills):
+    first = sallyport.serve()
+    kept, doomed, told = first.session(), first.session(), {}
+    first.stop()
+
+    def work(gateway):
+        sallyport("session", "revoke", doomed["id"])
+        told["revoked"] = True
+        told["made"] = gateway.session()
+
+    seen = set()
+    for _ in kills("sessions/sessions.db", serving(sallyport, work), stride=3):
+        gateway = sallyport.serve()
+        assert is_known(gateway, kept) and is_known(gateway, told.pop("made", kept))
+        seen.add(is_known(gateway, doomed))
+        assert not (told.pop("revoked", False) and is_known(gateway, doomed))
+        gateway.stop()
+    assert seen == {True, False}
 
 
 def pad_index(audit):

@@ -9,6 +9,7 @@ import yaml
 
 from support import REPOSITORY
 from support.control import Control, open_admin
+from support.program import read_line
 
 DOCUMENT = yaml.safe_load((REPOSITORY / "docs/openapi.yaml").read_text())
 # From Debian's openapi-specification.
@@ -71,7 +72,7 @@ def test_the_document_is_openapi():
 
 
 def test_every_route_is_described():
-    sources = "".join(file.read_text() for file in (REPOSITORY / "proxy/runtime").glob("control_*.cpp"))
+    sources = "".join(file.read_text() for file in (REPOSITORY / "proxy/runtime/control").glob("*.cpp"))
     assert set(re.findall(r'"([A-Z]+)",\s*(?:\.path = )?"(/[^"]*)"', sources)) == set(OPERATIONS)
     manual = (REPOSITORY / "docs/control-api.md").read_text()
     assert set(re.findall(r"^\| `([A-Z]+) (/\S+)`", manual, re.MULTILINE)) == set(OPERATIONS)
@@ -95,7 +96,12 @@ def test_replies_are_as_described(sallyport, gateway, authority):
         call(400, "POST", "/v1/sessions", wrong)
         assert faults(OPERATIONS["POST", "/v1/sessions"]["requestBody"], wrong)
     assert {each["id"] for each in call(200, "GET", "/v1/sessions")} == {plain, full}
+    assert [each["id"] for each in call(200, "GET", "/v1/sessions?tenant=acme")] == [full]
+    call(400, "GET", "/v1/sessions?tennant=acme")
+    call(409, "POST", "/v1/sessions/{id}/attach", {"source": "127.0.0.9"}, id=plain)
+    call(200, "POST", "/v1/sessions/{id}/attach", {"source": "127.0.0.10"}, id=plain)
     for status in (200, 404):
+        call(status, "POST", "/v1/sessions/{id}/renew", {"ttl": "2h"}, id=full)
         call(status, "GET", "/v1/sessions/{id}", id=full)
         call(status, "DELETE", "/v1/sessions/{id}", id=full)
 
@@ -103,7 +109,18 @@ def test_replies_are_as_described(sallyport, gateway, authority):
     call(400, "POST", "/v1/reload", {"policy": "policy"})
     sallyport.policy("broken: true")
     call(422, "POST", "/v1/reload")
-    assert call.succeeded == set(OPERATIONS)
+
+    # An attachment needs sockets from inside the namespace, so the command makes it.
+    inside = sallyport.spawn(["unshare", "--map-root-user", "--net", "sh", "-c", "echo ready; read go"], stdin=-1)
+    read_line(inside.stdout)
+    put = "PUT", "/v1/namespaces/{id}"
+    attached = sallyport.json("session", "attach", plain, "--netns", f"/proc/{inside.pid}/ns/net")
+    assert faults(OPERATIONS[put]["responses"]["200"], attached) == []
+    assert call(200, "GET", "/v1/namespaces") == [attached]
+    call(403, *put, id=attached["cookie"])
+    call.connect = lambda: Control.local(gateway)
+    assert call(200, "GET", "/v1/namespaces/{id}", id=attached["cookie"]) == attached
+    assert call.succeeded | {put} == set(OPERATIONS)
 
 
 def test_a_reply_that_differs_is_noticed():

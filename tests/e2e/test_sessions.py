@@ -1,12 +1,11 @@
 """A token is worthless outside its session and after it."""
-import http.client
 import signal
 import stat
-import threading
 
 import pytest
 
 from support import PATIENCE, wait_for
+from support.held import assert_cut, held_stream_fixture  # noqa: F401
 from support.scenario import API, CURL_BEARER, OURS, POLICY, SECRET, assert_nothing_left, assert_refused, files_holding
 from support.wire import SOURCE, Wire, bearer, login_of, proxy_login, request, tunnel
 
@@ -16,26 +15,6 @@ def connect_reply(gateway, session):
                                             "api.example.com:443"))
     head = wire.head("CONNECT")
     return head.status, head.headers["Sallyport-Reason"]
-
-
-@pytest.fixture
-def held_stream(origin):
-    """held_stream(wire) starts a response that the origin keeps open, and returns it after its first piece."""
-    release = threading.Event()
-
-    def pieces():
-        yield b"first"
-        release.wait(PATIENCE)
-        yield b"second"
-
-    def start(wire):
-        response = wire.send(request("/public/held")).head()
-        assert response.read(5) == b"first"
-        return response
-    origin.route("/public/held", lambda exchange: exchange.stream(pieces()))
-    start.release = release.set
-    yield start
-    release.set()
 
 
 def test_create_prints_the_documented_fields(gateway, session):
@@ -84,8 +63,7 @@ def test_revocation_ends_the_session_and_its_streams(gateway, session, connect, 
     response, others_response = held_stream(connect()), held_stream(tunnel(gateway, other))
     sallyport("session", "revoke", session["id"])
     assert connect_reply(gateway, session) == (407, "unknown_session")
-    with pytest.raises((http.client.IncompleteRead, ConnectionError)):
-        response.read()
+    assert_cut(response)
     held_stream.release()
     assert others_response.read() == b"second"
 
@@ -104,8 +82,7 @@ def test_an_open_connection_is_useless_after_revocation(connect, session, sallyp
 def test_expiry_ends_the_session_and_its_streams(gateway, held_stream):
     lasting, brief = gateway.session("--ttl", "1h"), gateway.session("--ttl", "3s")
     response = held_stream(tunnel(gateway, brief))
-    with pytest.raises((http.client.IncompleteRead, ConnectionError)):
-        response.read()
+    assert_cut(response)
     assert connect_reply(gateway, brief) == (407, "unknown_session")
     assert connect_reply(gateway, lasting) == (200, None)
 

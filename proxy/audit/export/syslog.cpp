@@ -1,5 +1,4 @@
 // RFC 5424 messages, each after its length, over TLS or TCP. libcurl connects and verifies; we write the bytes.
-#include <curl/curl.h>
 #include <linux/sockios.h>
 #include <openssl/ssl.h>
 #include <poll.h>
@@ -10,9 +9,12 @@
 #include "proxy/audit/export/sink.hpp"
 #include "proxy/audit/times.hpp"
 #include "proxy/base/text.hpp"
+#include "proxy/outbound/curl.hpp"
 
 namespace sallyport::audit {
 namespace {
+
+using outbound::libcurl;
 
 using Clock = std::chrono::steady_clock;
 
@@ -41,22 +43,22 @@ class Link {
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   ~Link() {
-    curl_multi_remove_handle(driver_, call_);
-    curl_easy_cleanup(call_);
-    curl_multi_cleanup(driver_);
+    libcurl().curl_multi_remove_handle(driver_, call_);
+    libcurl().curl_easy_cleanup(call_);
+    libcurl().curl_multi_cleanup(driver_);
   }
 
   Status connect(Clock::time_point deadline) {
     configure();
-    if (curl_multi_add_handle(driver_, call_) != CURLM_OK) return Error{"cannot set up libcurl"};
+    if (libcurl().curl_multi_add_handle(driver_, call_) != CURLM_OK) return Error{"cannot set up libcurl"};
     int running = 1;
-    while (curl_multi_perform(driver_, &running) == CURLM_OK && running != 0 && may_wait(deadline)) {
-      curl_multi_poll(driver_, nullptr, 0, poll_ms, nullptr);
+    while (libcurl().curl_multi_perform(driver_, &running) == CURLM_OK && running != 0 && may_wait(deadline)) {
+      libcurl().curl_multi_poll(driver_, nullptr, 0, poll_ms, nullptr);
     }
-    const CURLMsg* outcome = curl_multi_info_read(driver_, &running);
+    const CURLMsg* outcome = libcurl().curl_multi_info_read(driver_, &running);
     if (outcome == nullptr) return Error{"the receiver does not answer"};
     if (outcome->data.result != CURLE_OK) return failure(outcome->data.result);
-    curl_easy_getinfo(call_, CURLINFO_ACTIVESOCKET, &socket_);
+    libcurl().curl_easy_getinfo(call_, CURLINFO_ACTIVESOCKET, &socket_);
     trusted_from_ = Clock::now() + time_to_object;
     return Done{};
   }
@@ -65,7 +67,7 @@ class Link {
   Status check_open() {
     std::array<char, 512> ignored{};
     std::size_t size = 0;
-    const CURLcode code = curl_easy_recv(call_, ignored.data(), ignored.size(), &size);
+    const CURLcode code = libcurl().curl_easy_recv(call_, ignored.data(), ignored.size(), &size);
     if (code == CURLE_AGAIN) return Done{};
     if (code != CURLE_OK) return failure(code);
     return Error{size == 0 ? "the receiver closed the connection" : "what answers there is not a syslog receiver"};
@@ -75,7 +77,8 @@ class Link {
   Status write(std::string_view bytes, Clock::time_point deadline) {
     for (;;) {
       std::size_t size = 0;
-      const CURLcode code = bytes.empty() ? CURLE_OK : curl_easy_send(call_, bytes.data(), bytes.size(), &size);
+      const CURLcode code =
+          bytes.empty() ? CURLE_OK : libcurl().curl_easy_send(call_, bytes.data(), bytes.size(), &size);
       if (code != CURLE_OK && code != CURLE_AGAIN) return failure(code);
       bytes.remove_prefix(size);
       if (size > 0) continue;
@@ -92,36 +95,38 @@ class Link {
  private:
   bool may_wait(Clock::time_point deadline) const { return !context_.cancelled && Clock::now() < deadline; }
 
-  Error failure(CURLcode code) const { return Error{detail_[0] != '\0' ? detail_.data() : curl_easy_strerror(code)}; }
+  Error failure(CURLcode code) const {
+    return Error{detail_[0] != '\0' ? detail_.data() : libcurl().curl_easy_strerror(code)};
+  }
 
   void configure() {
     const Destination& to = context_.destination;
     const std::string url = concat(to.url.starts_with("tls") ? "https" : "http", to.url.substr(to.url.find(':')));
-    curl_easy_setopt(call_, CURLOPT_URL, url.c_str());
-    curl_easy_setopt(call_, CURLOPT_PROXY, "");
+    libcurl().curl_easy_setopt(call_, CURLOPT_URL, url.c_str());
+    libcurl().curl_easy_setopt(call_, CURLOPT_PROXY, "");
     for (const CURLoption option :
          {CURLOPT_CONNECT_ONLY, CURLOPT_NOSIGNAL, CURLOPT_QUICK_EXIT, CURLOPT_TCP_KEEPALIVE}) {
-      curl_easy_setopt(call_, option, 1L);
+      libcurl().curl_easy_setopt(call_, option, 1L);
     }
-    curl_easy_setopt(call_, CURLOPT_SSL_ENABLE_ALPN, 0L);
-    curl_easy_setopt(call_, CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
-    curl_easy_setopt(call_, CURLOPT_ERRORBUFFER, detail_.data());
+    libcurl().curl_easy_setopt(call_, CURLOPT_SSL_ENABLE_ALPN, 0L);
+    libcurl().curl_easy_setopt(call_, CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
+    libcurl().curl_easy_setopt(call_, CURLOPT_ERRORBUFFER, detail_.data());
     if (!to.cert_file.empty()) {
-      curl_easy_setopt(call_, CURLOPT_SSLCERT, to.cert_file.c_str());
-      curl_easy_setopt(call_, CURLOPT_SSLKEY, to.key_file.c_str());
+      libcurl().curl_easy_setopt(call_, CURLOPT_SSLCERT, to.cert_file.c_str());
+      libcurl().curl_easy_setopt(call_, CURLOPT_SSLKEY, to.key_file.c_str());
     }
     if (to.ca_file.empty()) {
-      curl_easy_setopt(call_, CURLOPT_SSL_CTX_FUNCTION, trust_also);
-      curl_easy_setopt(call_, CURLOPT_SSL_CTX_DATA, &context_.secrets.upstream()->settings.ca_files);
+      libcurl().curl_easy_setopt(call_, CURLOPT_SSL_CTX_FUNCTION, trust_also);
+      libcurl().curl_easy_setopt(call_, CURLOPT_SSL_CTX_DATA, &context_.secrets.upstream()->settings.ca_files);
     } else {
-      curl_easy_setopt(call_, CURLOPT_CAINFO, to.ca_file.c_str());
-      curl_easy_setopt(call_, CURLOPT_CAPATH, nullptr);
+      libcurl().curl_easy_setopt(call_, CURLOPT_CAINFO, to.ca_file.c_str());
+      libcurl().curl_easy_setopt(call_, CURLOPT_CAPATH, nullptr);
     }
   }
 
   const SinkContext& context_;
-  CURL* call_ = curl_easy_init();
-  CURLM* driver_ = curl_multi_init();
+  CURL* call_ = libcurl().curl_easy_init();
+  CURLM* driver_ = libcurl().curl_multi_init();
   curl_socket_t socket_ = CURL_SOCKET_BAD;
   Clock::time_point trusted_from_;
   std::array<char, CURL_ERROR_SIZE> detail_{};
@@ -132,8 +137,7 @@ class SyslogSink : public Sink {
   explicit SyslogSink(const SinkContext& context) : context_(context) {}
 
   Attempt send(std::span<Outgoing> events) override {
-    static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
-    if (initialised != CURLE_OK) return back_off({curl_easy_strerror(initialised)});
+    if (const Status loaded = outbound::load_library(); !loaded) return back_off(loaded.error());
     std::string bytes;
     for (const Outgoing& event : events) bytes += frame(event, host_);
     const auto deadline = Clock::now() + longest_send;

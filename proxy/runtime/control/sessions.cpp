@@ -11,8 +11,6 @@ namespace {
 namespace json = boost::json;
 using net::Task;
 
-constexpr std::chrono::years longest_ttl{100};
-
 json::value text_or_null(std::string_view text) {
   return text.empty() ? json::value() : json::value(text);
 }
@@ -45,7 +43,6 @@ Result<std::chrono::seconds> read_ttl(std::string_view text) {
   const auto ttl = policy::parse_duration(text);
   if (!ttl) return Error{concat("ttl: ", ttl.error().message)};
   if (*ttl < std::chrono::seconds(1)) return Error{"ttl: the shortest is 1s"};
-  if (*ttl > longest_ttl) return Error{"ttl: the longest is 100 years"};
   return std::chrono::duration_cast<std::chrono::seconds>(*ttl);
 }
 

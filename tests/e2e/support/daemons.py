@@ -58,10 +58,14 @@ class Daemons:
         self.write("data/pg_hba.conf", "host all app all scram-sha-256\n")
         self.write("data/server.crt", certificate.read_text())
         self.write("data/server.key", key.read_text()).chmod(0o600)
+        return self.start_postgresql(address)[1]
+
+    def start_postgresql(self, address):
+        """Starts the server of `postgresql` again."""
+        program, = self.root.glob("usr/lib/postgresql/*/bin/postgres")
         settings = [f"listen_addresses={address}", "unix_socket_directories=", "ssl=on", "log_connections=on",
                     "fsync=off", "dynamic_shared_memory_type=mmap"]
-        command = [programs / "postgres", "-D", data, *(f"--{each}" for each in settings)]
-        return self.start(command, "ready to accept")[1]
+        return self.start([program, "-D", self.folder / "data", *(f"--{each}" for each in settings)], "ready to accept")
 
     def stop(self):
         """Asks them to end: when killed, PostgreSQL and Squid leave shared memory behind."""

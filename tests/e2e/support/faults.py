@@ -52,12 +52,12 @@ def kills_fixture(sallyport, scratch):
     if not library.exists():
         subprocess.run([need("cc"), "-shared", "-fPIC", "-o", library, Path(__file__).with_name("kill_at.c")], check=True)
 
-    def each(under, act, env=None):
+    def each(under, act, env=None, stride=1):
         saved = sallyport.folder / "saved-state"
         sallyport.state.mkdir(0o700, exist_ok=True)
         shutil.copytree(sallyport.state, saved, ignore=shutil.ignore_patterns("*.sock"))
         env = {**preloading(sallyport, env or sallyport.env, library), "KILL_UNDER": str(sallyport.state / under)}
-        for step in itertools.count(1):
+        for step in itertools.count(1, stride):
             shutil.rmtree(sallyport.state)
             sallyport.own(shutil.copytree(saved, sallyport.state))
             status = act({**env, "KILL_AT": str(step)}).wait(PATIENCE)

@@ -24,16 +24,25 @@ static void step(const char* path) {
   if (is_last_step(path)) kill(getpid(), SIGKILL);
 }
 
-ssize_t write(int fd, const void* bytes, size_t size) {
+static int is_cut_short(int fd) {
   char link[64], path[PATH_MAX] = "";
   snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
   if (readlink(link, path, sizeof path - 1) < 0) abort();
   step(path);
-  if (is_last_step(path)) {
-    REAL(write)(fd, bytes, size / 2);
-    kill(getpid(), SIGKILL);
-  }
-  return REAL(write)(fd, bytes, size);
+  return is_last_step(path);
+}
+
+ssize_t write(int fd, const void* bytes, size_t size) {
+  if (!is_cut_short(fd)) return REAL(write)(fd, bytes, size);
+  REAL(write)(fd, bytes, size / 2);
+  return kill(getpid(), SIGKILL);
+}
+
+// SQLite's.
+ssize_t pwrite64(int fd, const void* bytes, size_t size, off64_t at) {
+  if (!is_cut_short(fd)) return REAL(pwrite64)(fd, bytes, size, at);
+  REAL(pwrite64)(fd, bytes, size / 2, at);
+  return kill(getpid(), SIGKILL);
 }
 
 int rename(const char* from, const char* to) {

@@ -90,6 +90,13 @@ def tunnel(gateway, session, name="api.example.com", tls_name=None):
     return wire.secure(session, tls_name or name)
 
 
+def is_known(gateway, session):
+    """Whether the proxy takes the session's login."""
+    wire = Wire(gateway.proxy).send(request("api.example.com:443", proxy_login(session), "CONNECT"))
+    with wire.sock:
+        return {200: True, 407: False}[wire.head("CONNECT").status]
+
+
 def routed(gateway, session, name="api.example.com"):
     """A TLS connection to the transparent listener."""
     return Wire(gateway.transparent, SOURCE).secure(session, name)
