@@ -6,9 +6,10 @@ import urllib.request
 
 import pytest
 
-from support import PATIENCE, need, wait_for
+from support import PATIENCE, wait_for
 from support.control import Control
 from support.daemons import daemons_fixture  # noqa: F401
+from support.database import ADDRESSES, PASSWORD, Database
 from support.faults import DAY, Clock
 from support.held import assert_cut, held_stream_fixture  # noqa: F401
 from support.networks import own_host, sh  # noqa: F401
@@ -16,28 +17,6 @@ from support.program import Sallyport
 from support.scenario import OURS, SECRET, files_holding
 from support.stored import BUDGETED, address_of_name, upload
 from support.wire import SOURCE, bearer, is_known, login_of, routed, tunnel
-
-PASSWORD = "database-password-6d1f03"
-ADDRESSES = {"a": "127.0.2.1", "b": "127.0.2.2"}
-
-
-class Database:
-    def __init__(self, daemons, authority):
-        self.daemons = daemons
-        daemons.postgresql(",".join(ADDRESSES.values()), PASSWORD, *authority.issue("db.example.com"))
-
-    def stop(self):
-        """As a crash does: it must recover from its log."""
-        self.daemons.processes[-1].send_signal(signal.SIGQUIT)
-        self.daemons.processes[-1].wait(PATIENCE)
-
-    def start(self):
-        self.daemons.start_postgresql(",".join(ADDRESSES.values()))
-
-    def __call__(self, sql):
-        driver = self.daemons.sallyport
-        return driver.execute([need("psql"), "-qAt", "-h", ADDRESSES["a"], "-U", "app", "-c", sql, "postgres"],
-                              env={**driver.base_env, "PGPASSWORD": PASSWORD}).stdout.strip()
 
 
 @pytest.fixture
@@ -144,7 +123,8 @@ def test_a_session_with_a_source_belongs_to_its_node(fleet, origin, held_stream)
     a, b = fleet
     on_a, on_b = a.session("--source", SOURCE), a.session()
     assert address_of_name(b, "api.example.com") == "REFUSED" and not is_known(b, on_a)
-    assert "belongs to the gateway a" in b.sallyport("session", "attach", on_a["id"], "--source", SOURCE, status=2).stderr
+    refused = b.sallyport("session", "attach", on_a["id"], "--source", SOURCE, status=2)
+    assert "belongs to the gateway a" in refused.stderr
     stream = held_stream(tunnel(a, on_b))
     assert b.sallyport.json("session", "attach", on_b["id"], "--source", SOURCE)["node"] == "b"
     assert_cut(stream)

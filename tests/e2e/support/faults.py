@@ -50,7 +50,8 @@ def kills_fixture(sallyport, scratch):
     """
     library = scratch / "kill_at.so"
     if not library.exists():
-        subprocess.run([need("cc"), "-shared", "-fPIC", "-o", library, Path(__file__).with_name("kill_at.c")], check=True)
+        source = Path(__file__).with_name("kill_at.c")
+        subprocess.run([need("cc"), "-shared", "-fPIC", "-o", library, source], check=True)
 
     def each(under, act, env=None, stride=1):
         saved = sallyport.folder / "saved-state"
