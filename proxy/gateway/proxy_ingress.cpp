@@ -16,7 +16,8 @@ class ConnectReply final : public TunnelReply {
 
   Task<> accept() override {
     connection_.stream.write("HTTP/1.1 200 Connection established\r\n\r\n");
-    co_await connection_.stream.flush();
+    const net::Instant deadline = net::Clock::now() + connection_.worker.services.limits.head_timeout;
+    co_await net::within(deadline, connection_.stream.flush());
     co_return Done{};
   }
 

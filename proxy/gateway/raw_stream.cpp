@@ -24,17 +24,17 @@ Task<Outcome<Done>> RawStream::open() {
   if (!allowed) co_return allowed;
   const auto route = co_await checkpoint_.clear(request_);
   if (!route) co_return route.error();
-  auto link = co_await http::open_transport(*route, connection_.worker.services.limits);
+  auto link = co_await http::open_transport(*route, checkpoint_.caller().allowance, connection_.worker.services.limits);
   if (!link)
-    co_return Failure{Reason::upstream_failed, concat(authority_.text(), ": ", link.error().message),
-                      link.error().status};
+    co_return Failure{link.error().reason, concat(authority_.text(), ": ", link.error().message), link.error().status};
   if (!route->through_parent()) checkpoint_.event.address = link->peer.address;
-  origin_ = std::move(link->stream);
+  origin_ = std::move(*link);
   co_return checkpoint_.review();
 }
 
 Task<> RawStream::relay() {
   net::Stream& client = connection_.stream;
+  net::Stream& origin = *origin_.stream;
   net::Instant last_progress = net::Clock::now();
   std::optional<Failure> failure;
   const auto note = [&](const Outcome<Done>& counted) {
@@ -50,10 +50,10 @@ Task<> RawStream::relay() {
   };
 
   client.reset_on_close(true);
-  origin_->reset_on_close(true);
+  origin.reset_on_close(true);
   net::Signal finished;
-  Task<bool> up = net::splice_all(client, *origin_, count_out);
-  Task<bool> down = net::splice_all(*origin_, client, count_in);
+  Task<bool> up = net::splice_all(client, origin, count_out);
+  Task<bool> down = net::splice_all(origin, client, count_in);
   up.start(finished);
   down.start(finished);
   const auto broke = [](Task<bool>& way) { return way.done() && !way.result(); };
@@ -72,7 +72,7 @@ Task<> RawStream::relay() {
   }
   // A side that was sent its whole stream keeps what the kernel still holds for it.
   const bool sent_up = up.done() && up.result(), sent_down = down.done() && down.result();
-  origin_->reset_on_close(!sent_up);
+  origin.reset_on_close(!sent_up);
   client.reset_on_close(!sent_down);
   client_is_done_ = false;
   // A reset by either side is that side's way to end: TLS clients often close over an unread last record.

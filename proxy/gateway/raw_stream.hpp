@@ -19,7 +19,7 @@ class RawStream {
   Connection& connection_;
   Authority authority_;
   const policy::Request request_;
-  std::unique_ptr<net::Stream> origin_;
+  net::Dialled origin_;
   bool client_is_done_ = false;
   Checkpoint checkpoint_;
 };

@@ -24,7 +24,8 @@ struct Services {
   session::Store sessions;
   std::function<void(const audit::Event&)> observer;
 
-  std::atomic<std::size_t> connections{0};
+  std::size_t most_origin_connections = 0;
+  std::atomic<std::size_t> connections{0}, origin_connections{0};
   std::atomic<bool> draining{false};
 };
 

@@ -1,15 +1,13 @@
 #include "proxy/gateway/worker.hpp"
 
 namespace sallyport::gateway {
-namespace {
-
-// A session may hold this many connections for each that the gateway has left, so that none can take them all.
-constexpr std::size_t held_for_each_free = 3;
-
-}  // namespace
 
 Caller::Caller(std::shared_ptr<session::Session> session, Worker& worker)
-    : pool(worker.tls, worker.services.limits, budget), names(session->names()), session_(std::move(session)) {}
+    : session_(std::move(session)),
+      allowance(session_->usage().origin_connections, worker.services.origin_connections,
+                worker.services.most_origin_connections),
+      pool(worker.tls, worker.services.limits, allowance, budget),
+      names(session_->names()) {}
 
 const std::shared_ptr<const Terms>& Caller::terms() {
   const std::uint64_t current = session_->generation();
@@ -39,7 +37,7 @@ void Connection::identify(const std::shared_ptr<session::Session>& session) {
   const net::Limits& limits = worker.services.limits;
   const std::size_t free =
       limits.connections + 1 - std::min<std::size_t>(worker.services.connections, limits.connections);
-  const std::size_t configured = std::min(limits.session_connections, held_for_each_free * free);
+  const std::size_t configured = std::min(limits.session_connections, net::held_for_each_free * free);
   const std::size_t most = std::min<std::uint64_t>(
       configured, caller_->terms()->binding->policy().limits().connections.value_or(configured));
   excess_ = std::max(++session->usage().connections, most) - most;

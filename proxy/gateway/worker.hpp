@@ -15,6 +15,8 @@ class Worker;
 
 // A session as one worker knows it.
 class Caller {
+  const std::shared_ptr<session::Session> session_;  // First, since the others count in it.
+
  public:
   Caller(std::shared_ptr<session::Session> session, Worker& worker);
 
@@ -23,12 +25,12 @@ class Caller {
 
   const net::Share share;
   const std::shared_ptr<http::WindowBudget> budget = std::make_shared<http::WindowBudget>();
+  const net::Allowance allowance;
   http::Pool pool;
   session::NameCache names;
   std::size_t exchanges = 0;
 
  private:
-  std::shared_ptr<session::Session> session_;
   std::shared_ptr<const Terms> terms_;
   std::uint64_t generation_ = 0;
 };

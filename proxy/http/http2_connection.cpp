@@ -17,6 +17,7 @@ constexpr std::size_t field_overhead = 32;                         // As RFC 911
 constexpr std::size_t pseudo_fields = 4;
 constexpr std::size_t most_unread_blocks = 16;
 constexpr std::size_t most_queued_frames = 2000;
+constexpr std::size_t most_abandoned_bytes = std::size_t{256} * 1024;
 constexpr std::size_t small_piece = 512;  // Of input, while other sessions wait: it can hold dozens of requests.
 constexpr std::size_t most_stream_errors = 1000;  // Resets that a peer makes us send; nghttp2 counts only its own.
 
@@ -104,10 +105,12 @@ struct Http2Callbacks {
   }
 
   static int on_sent(nghttp2_session* session, const nghttp2_frame* frame, void*) {
-    Http2Stream* stream = ends_stream(*frame) ? find(session, frame->hd.stream_id) : nullptr;
+    const bool ends = ends_stream(*frame), is_head = frame->hd.type == NGHTTP2_HEADERS;
+    Http2Stream* stream = ends || is_head ? find(session, frame->hd.stream_id) : nullptr;
     if (stream == nullptr) return 0;
-    stream->we_ended_ = true;
-    stream->changed_.notify();
+    if (is_head) stream->unsent_head_bytes_ = 0;
+    stream->we_ended_ = stream->we_ended_ || ends;
+    if (ends || stream->awaits_interim_) stream->changed_.notify();
     return 0;
   }
 
@@ -127,6 +130,7 @@ struct Http2Callbacks {
     if (error == NGHTTP2_HTTP_1_1_REQUIRED) owner(user).wants_http1_ = true;
     Http2Stream* stream = find(session, id);
     if (stream == nullptr) return 0;
+    owner(user).abandon_heads(*stream);
     stream->closed_ = true;
     stream->error_ = error;
     stream->changed_.notify();
@@ -196,6 +200,17 @@ void Http2Connection::carry_secrets() {
   stream_.carry_secrets();
 }
 
+// nghttp2 keeps a cancelled head until its turn comes, and with a peer that does not read, that is never.
+void Http2Connection::abandon_heads(Http2Stream& stream) {
+  abandoned_bytes_ += std::exchange(stream.unsent_head_bytes_, 0);
+  if (flushing_ && abandoned_bytes_ > most_abandoned_bytes) give_up();
+}
+
+void Http2Connection::give_up() {
+  given_up_ = true;
+  may_end_.notify();
+}
+
 Http2Connection::~Http2Connection() {
   end();
   nghttp2_session_del(session_);
@@ -220,7 +235,7 @@ Task<> Http2Connection::settled() {
 
 bool Http2Connection::has_room() const {
   const std::size_t offered = nghttp2_session_get_remote_settings(session_, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-  return settled_ && !over_ && !wants_http1_ && nghttp2_session_check_request_allowed(session_) != 0 &&
+  return settled_ && !over_ && !given_up_ && !wants_http1_ && nghttp2_session_check_request_allowed(session_) != 0 &&
          stream_count_ < std::min(offered, limits_.http2_streams);
 }
 
@@ -254,7 +269,10 @@ Task<> Http2Connection::send() {
       const std::uint8_t* bytes = nullptr;
       const ssize_t size = nghttp2_session_mem_send(session_, &bytes);
       if (size < 0) co_return Done{};
-      if (size == 0) break;
+      if (size == 0) {
+        abandoned_bytes_ = 0;
+        break;
+      }
       stream_.write(text_of(bytes, size));
       if (net::is_contended()) co_await net::give_way();
     }
@@ -264,7 +282,9 @@ Task<> Http2Connection::send() {
         co_await has_output_.wait();
       continue;
     }
+    flushing_ = true;
     const bool sent = co_await stream_.flush();
+    flushing_ = false;
     if (!sent) break;
   }
   co_return Done{};
@@ -278,19 +298,18 @@ net::Instant Http2Connection::deadline() const {
 
 Task<> Http2Connection::run(const std::atomic<bool>* winding_down) {
   constexpr std::chrono::milliseconds look_at_deadline{500};
-  net::Signal finished;
   Task<> sending = send();
   Task<> receiving = receive();
-  sending.start(finished);
-  receiving.start(finished);
-  while (!sending.done() && !receiving.done() && net::Clock::now() < deadline()) {
+  sending.start(may_end_);
+  receiving.start(may_end_);
+  while (!sending.done() && !receiving.done() && !given_up_ && net::Clock::now() < deadline()) {
     if (winding_down != nullptr && *winding_down) {
       winding_down = nullptr;
       nghttp2_submit_goaway(session_, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(session_),
                             NGHTTP2_NO_ERROR, nullptr, 0);
       has_output_.notify();
     }
-    co_await finished.wait(net::Clock::now() + look_at_deadline);
+    co_await may_end_.wait(net::Clock::now() + look_at_deadline);
   }
   receiving = Task<>();
   sending = Task<>();

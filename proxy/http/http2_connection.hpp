@@ -32,6 +32,9 @@ class Http2Connection {
   // Whether an origin would take one more stream. Before its settings that is not known.
   bool has_room() const;
   bool is_over() const { return over_; }
+  bool is_idle() const { return stream_count_ == 0; }
+  // Makes `run` end soon, with any streams that are left.
+  void give_up();
   // Whether the origin has said that it needs HTTP/1.1.
   bool wants_http1() const { return wants_http1_; }
 
@@ -43,6 +46,7 @@ class Http2Connection {
   Task<> send();
   void end();
   void carry_secrets();
+  void abandon_heads(Http2Stream& stream);
   net::Instant deadline() const;
 
   net::Stream& stream_;
@@ -55,9 +59,11 @@ class Http2Connection {
   std::size_t stream_count_ = 0;
   std::unique_ptr<Http2Stream> opening_;              // A client's stream whose head is not whole yet.
   std::vector<std::unique_ptr<Http2Stream>> opened_;  // Those not yet given to `accept_`.
-  net::Signal has_output_, has_settled_;
+  net::Signal has_output_, has_settled_, may_end_;
   net::Instant idle_since_, opening_since_;
   std::size_t stream_errors_ = 0;
+  std::size_t abandoned_bytes_ = 0;  // Of heads that are still queued for streams that have gone.
+  bool flushing_ = false, given_up_ = false;
   bool settled_ = false, over_ = false, used_ = false, wants_http1_ = false, carries_secrets_ = false;
 };
 

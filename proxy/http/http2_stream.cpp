@@ -44,6 +44,7 @@ Http2Stream::~Http2Stream() {
   if (connection_ == nullptr) return;
   if (--connection_->stream_count_ == 0) connection_->idle_since_ = net::Clock::now();
   if (id_ <= 0 || closed_) return;
+  connection_->abandon_heads(*this);
   nghttp2_session_set_stream_user_data(connection_->session_, id_, nullptr);
   // After a whole response, NO_ERROR tells a client to stop sending (RFC 9113, section 8.1).
   const std::uint32_t code = side_ == Side::origin ? NGHTTP2_CANCEL
@@ -77,6 +78,8 @@ void Http2Stream::send_block(std::span<const Field> pseudo, const Fields& fields
   std::vector<nghttp2_nv> pairs = pairs_of(pseudo, fields);
   const std::string length = body.length ? std::to_string(*body.length) : std::string();
   if (body.length) pairs.push_back(pair_of({"content-length", length}, fields));
+  for (const nghttp2_nv& pair : pairs) unsent_head_bytes_ += sizeof pair + pair.namelen + pair.valuelen;
+  awaits_interim_ = interim;
 
   nghttp2_data_provider provider{};
   provider.read_callback = [](nghttp2_session* session, std::int32_t id, std::uint8_t* room, std::size_t size,
@@ -116,7 +119,7 @@ Task<bool> Http2Stream::write(Piece piece) {
   for (;;) {
     if (we_ended_) co_return true;
     if (closed_) co_return false;
-    if (!piece.last && piece.bytes.empty()) co_return true;
+    if (!piece.last && piece.bytes.empty() && !(awaits_interim_ && unsent_head_bytes_ > 0)) co_return true;
     co_await changed_.wait();
   }
 }

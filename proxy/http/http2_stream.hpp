@@ -68,6 +68,8 @@ class Http2Stream {
   std::size_t window_, grown_by_ = 0, taken_in_window_ = 0;
 
   Piece* outgoing_ = nullptr;  // In the frame of a waiting `write`.
+  std::size_t unsent_head_bytes_ = 0;
+  bool awaits_interim_ = false;  // `write` waits for such a head to leave, since any number may follow.
   bool peer_ended_ = false, we_ended_ = false, closed_ = false;
   bool may_be_stale_ = false;
   std::uint32_t error_ = 0;

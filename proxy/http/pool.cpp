@@ -110,7 +110,8 @@ Task<> Pool::keep_running(std::shared_ptr<Known> known, std::shared_ptr<Shared> 
 
 Task<Outcome<Origin>> Pool::connect(std::shared_ptr<Known> known, const Need& need) {
   const Dialling dialling(*known);
-  auto link = co_await open_transport(need.route, limits_, !need.asks_parent);
+  if (allowance_.is_scarce()) sweep(net::resumed_at());
+  auto link = co_await open_transport(need.route, allowance_, limits_, !need.asks_parent);
   if (!link) co_return link.error();
   bool http2 = need.takes_http2;
   if (need.secure) {
@@ -158,10 +159,14 @@ Task<Outcome<Origin>> Pool::open(const net::Route& route, const Host& host, cons
 }
 
 void Pool::sweep(net::Instant now) {
+  const bool scarce = allowance_.is_scarce();
   std::erase_if(origins_, [&](const auto& item) {
     Known& known = *item.second;
-    idle_count_ -=
-        std::erase_if(known.idle, [&](Idle& idle) { return idle.expires <= now || !idle.link.stream->is_quiet(); });
+    for (const auto& shared : known.shared) {
+      if (scarce && shared->connection.is_idle()) shared->connection.give_up();
+    }
+    idle_count_ -= std::erase_if(
+        known.idle, [&](Idle& idle) { return scarce || idle.expires <= now || !idle.link.stream->is_quiet(); });
     std::erase_if(known.shared, [](const auto& shared) { return shared->connection.is_over(); });
     return item.second.use_count() == 1 && known.idle.empty() && known.shared.empty();
   });

@@ -19,13 +19,13 @@ struct Origin {
 // It must outlive the streams that it gives out.
 class Pool {
  public:
-  Pool(net::Tls& tls, const net::Limits& limits, std::shared_ptr<WindowBudget> budget)
-      : tls_(tls), limits_(limits), budget_(std::move(budget)) {}
+  Pool(net::Tls& tls, const net::Limits& limits, const net::Allowance& allowance, std::shared_ptr<WindowBudget> budget)
+      : tls_(tls), limits_(limits), allowance_(allowance), budget_(std::move(budget)) {}
 
   // A stream for `request`, whose scheme and authority are the judged ones, to one of the route's addresses.
   // Under https, the origin has been verified for `host`. `fresh` passes over idle HTTP/1 connections.
   Task<Outcome<Origin>> open(const net::Route& route, const Host& host, const RequestHead& request, bool fresh);
-  // Closes what has been idle too long, or was closed by its origin.
+  // Closes what has been idle too long or was closed by its origin; all that is idle, while descriptors are scarce.
   void sweep(net::Instant now);
   bool empty() const { return origins_.empty(); }
 
@@ -53,6 +53,7 @@ class Pool {
 
   net::Tls& tls_;
   const net::Limits& limits_;
+  const net::Allowance& allowance_;
   std::shared_ptr<WindowBudget> budget_;
   // By authority, and for plain HTTP the scheme too: with the peer's address, all that made a connection trustworthy.
   std::unordered_map<std::string, std::shared_ptr<Known>, TextHash, std::equal_to<>> origins_;

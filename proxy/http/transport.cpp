@@ -38,9 +38,13 @@ Task<Outcome<net::Dialled>> open(const net::Route& route, const net::Limits& lim
 
 }  // namespace
 
-Task<Outcome<net::Dialled>> open_transport(const net::Route& route, const net::Limits& limits, bool tunnel) {
+Task<Outcome<net::Dialled>> open_transport(const net::Route& route, const net::Allowance& allowance,
+                                           const net::Limits& limits, bool tunnel) {
+  net::Allowance::Ticket ticket = allowance.take();
+  if (!ticket) co_return Failure{Reason::limit_exceeded, "the session is over its limit on connections to origins"};
   auto opened = co_await net::within(net::Clock::now() + limits.connect_timeout, open(route, limits, tunnel));
   if (!opened) co_return Failure{Reason::upstream_failed, "connecting took too long", 504};
+  if (*opened) (*opened)->ticket = std::move(ticket);
   co_return std::move(*opened);
 }
 

@@ -8,6 +8,7 @@
 namespace sallyport::http {
 
 // Within the connect timeout. Without `tunnel`, a route through the parent ends at the parent.
-Task<Outcome<net::Dialled>> open_transport(const net::Route& route, const net::Limits& limits, bool tunnel = true);
+Task<Outcome<net::Dialled>> open_transport(const net::Route& route, const net::Allowance& allowance,
+                                           const net::Limits& limits, bool tunnel = true);
 
 }  // namespace sallyport::http

@@ -1,6 +1,7 @@
 // Opens a TCP connection along a route, racing its addresses (RFC 8305).
 #pragma once
 
+#include "proxy/net/allowance.hpp"
 #include "proxy/net/router.hpp"
 #include "proxy/net/stream.hpp"
 
@@ -9,6 +10,7 @@ namespace sallyport::net {
 struct Dialled {
   std::unique_ptr<Stream> stream;
   Endpoint peer;
+  Allowance::Ticket ticket;
 };
 
 // It has no deadline of its own. An error names no address.

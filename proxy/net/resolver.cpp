@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "proxy/base/text.hpp"
+#include "proxy/net/share.hpp"
 #include "proxy/net/socket.hpp"
 
 namespace sallyport::net {
@@ -15,6 +16,7 @@ namespace {
 using std::chrono::seconds;
 
 constexpr std::size_t cached_names = 8192;
+constexpr std::size_t most_pending_for_a_share = 512;
 constexpr std::size_t most_addresses = 32;
 constexpr seconds shortest_life{1}, longest_life{300}, life_of_a_failure{2};
 constexpr int first_try_ms = 1000;
@@ -24,6 +26,7 @@ constexpr int tries = 3;
 
 struct Resolver::Entry {
   bool pending = true;
+  std::size_t* pending_of_share = nullptr;
   Result<Addresses> answer = Error{};
   Instant expires;
   Signal answered;
@@ -61,21 +64,30 @@ Status Resolver::open_channel() {
     if (status != ARES_SUCCESS) ares_destroy(channel);
   }
   if (status != ARES_SUCCESS) return Error{concat("the resolver cannot start: ", ares_strerror(status))};
+  const auto on_new_socket = [](ares_socket_t fd, int, void* self) {
+    return static_cast<Resolver*>(self)->watch_socket(fd) ? 0 : -1;
+  };
+  ares_set_socket_callback(channel, on_new_socket, this);
   channel_ = channel;
   return Done{};
 }
 
-// Called inside c-ares, so it only records. A new task waits before it calls back in.
+// These two are called inside c-ares, so they only record. A new task waits before it calls back in.
+// A socket that cannot be watched is refused: c-ares would send later queries on it too, and no answer would be read.
+bool Resolver::watch_socket(int fd) {
+  UniqueFd duplicate(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  if (!duplicate) return false;
+  on_socket(fd, false, false);
+  const auto watch = watches_[fd] = std::make_shared<Watch>();
+  watch->socket = Descriptor(std::move(duplicate));
+  tasks_.spawn(serve_socket(fd, watch, false));
+  tasks_.spawn(serve_socket(fd, watch, true));
+  return true;
+}
+
 void Resolver::on_socket(int fd, bool reading, bool writing) {
-  auto found = watches_.find(fd);
-  if (found == watches_.end()) {
-    UniqueFd duplicate(reading || writing ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1);
-    if (!duplicate) return;  // The query then times out.
-    found = watches_.emplace(fd, std::make_shared<Watch>()).first;
-    found->second->socket = Descriptor(std::move(duplicate));
-    tasks_.spawn(serve_socket(fd, found->second, false));
-    tasks_.spawn(serve_socket(fd, found->second, true));
-  }
+  const auto found = watches_.find(fd);
+  if (found == watches_.end()) return;
   Watch& watch = *found->second;
   watch.open = reading || writing;
   watch.wants_write = writing;
@@ -122,6 +134,7 @@ void Resolver::on_answer(void* entry, int status, int, ares_addrinfo* answer) {
     done.answer = std::make_shared<const std::vector<IpAddress>>(std::move(addresses));
   }
   done.pending = false;
+  --*done.pending_of_share;
   done.answered.notify();
 }
 
@@ -143,18 +156,18 @@ Task<Result<Addresses>> Resolver::resolve(const Host& host) {
       if (!opened) co_return opened.error();
     }
     make_room(now);
-    if (cache_.size() >= cached_names) co_return Error{"too many names are being looked up"};
+    std::size_t& own = pending_[current_queue()];
+    if (cache_.size() >= cached_names || own >= most_pending_for_a_share) {
+      co_return Error{"too many names are being looked up"};
+    }
     entry = cache_[host.text()] = std::make_shared<Entry>();
+    entry->pending_of_share = &++own;
     ares_addrinfo_hints hints{};
     hints.ai_flags = ARES_AI_NOSORT;
     hints.ai_socktype = SOCK_STREAM;
     ares_getaddrinfo(channel_, host.text().c_str(), nullptr, &hints, on_answer, entry.get());
   }
-  while (entry->pending) {
-    co_await entry->answered.wait(Clock::now() + seconds(1));
-    // With no descriptor to spare, no task watches the query's socket, and nothing else would time it out.
-    if (entry->pending) ares_process_fd(channel_, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-  }
+  while (entry->pending) co_await entry->answered.wait();
   co_return entry->answer;
 }
 

@@ -34,6 +34,7 @@ class Resolver {
 
   Status open_channel();
   void make_room(Instant now);
+  bool watch_socket(int fd);
   void on_socket(int fd, bool reading, bool writing);
   static void on_answer(void* entry, int status, int timeouts, ares_addrinfo* answer);
   Task<> serve_socket(int fd, std::shared_ptr<Watch> watch, bool writing);
@@ -41,6 +42,7 @@ class Resolver {
   std::vector<Endpoint> servers_;
   ares_channeldata* channel_ = nullptr;
   std::unordered_map<std::string, std::shared_ptr<Entry>> cache_;
+  std::unordered_map<const RunQueue*, std::size_t> pending_;  // Look-ups under way, by the share that began them.
   std::unordered_map<int, std::shared_ptr<Watch>> watches_;
   TaskSet tasks_;
 };

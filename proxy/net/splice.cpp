@@ -10,54 +10,81 @@ namespace sallyport::net {
 namespace {
 
 constexpr int pipe_size = 256 * 1024;
-constexpr std::size_t kept_pipes = 8;
+// A stream whose reader stalls keeps its pipe, so without a bound it would cost six descriptors.
+constexpr std::size_t most_pipes = 8;
 
-// Borrowed only while bytes are in it, so an idle stream holds none.
 struct Pipe {
+  Pipe() { ++open; }
+  Pipe(const Pipe&) = delete;
+  Pipe& operator=(const Pipe&) = delete;
+  ~Pipe() { --open; }
+
+  static inline thread_local std::size_t open = 0;
   UniqueFd out, in;
 };
 
-thread_local std::vector<Pipe> empty_pipes;
+thread_local std::vector<std::unique_ptr<Pipe>> empty_pipes;
 
-Pipe borrow_pipe() {
-  if (!empty_pipes.empty()) {
-    Pipe pipe = std::move(empty_pipes.back());
-    empty_pipes.pop_back();
-    return pipe;
-  }
+// Borrowed only while bytes are in it, so an idle stream holds none. Null if there is none to be had.
+std::unique_ptr<Pipe> borrow_pipe() {
+  std::unique_ptr<Pipe> pipe;
   std::array<int, 2> ends{-1, -1};
-  if (pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC) == 0) fcntl(ends[0], F_SETPIPE_SZ, pipe_size);
-  return {UniqueFd(ends[0]), UniqueFd(ends[1])};
+  if (!empty_pipes.empty()) {
+    pipe = std::move(empty_pipes.back());
+    empty_pipes.pop_back();
+  } else if (Pipe::open < most_pipes && pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC) == 0) {
+    fcntl(ends[0], F_SETPIPE_SZ, pipe_size);
+    pipe = std::make_unique<Pipe>();
+    pipe->out = UniqueFd(ends[0]);
+    pipe->in = UniqueFd(ends[1]);
+  }
+  return pipe;
 }
 
 ssize_t move_bytes(int from, int to, std::size_t count) {
   return splice(from, nullptr, to, nullptr, count, SPLICE_F_NONBLOCK | SPLICE_F_MOVE);
 }
 
-}  // namespace
+using Admit = std::function<bool(std::size_t)>;
 
-Task<bool> splice_all(Stream& from, Stream& to, std::function<bool(std::size_t)> admit) {
-  if (!admit(from.input().size())) co_return false;
+Task<Io> send_buffered(Stream& from, Stream& to, const Admit& admit) {
+  if (!admit(from.input().size())) co_return Io::failed;
   to.write(from.input().view());
   from.input().clear();
   const bool flushed = co_await to.flush();
-  if (!flushed) co_return false;
-  for (;;) {
-    co_await from.socket().readable();
-    from.socket().note_read();
-    Pipe pipe = borrow_pipe();
-    ssize_t held = move_bytes(from.socket().fd(), pipe.in.get(), pipe_size);
-    const bool ended = held == 0;
-    if (held < 0 ? errno != EAGAIN : !admit(held)) co_return false;
-    while (held > 0) {
-      const ssize_t sent = move_bytes(pipe.out.get(), to.socket().fd(), held);
-      if (sent < 0 && errno != EAGAIN) co_return false;
-      if (sent > 0) held -= sent;
-      if (held > 0) co_await to.socket().writable();
-    }
-    if (empty_pipes.size() < kept_pipes) empty_pipes.push_back(std::move(pipe));
-    if (ended) break;
+  co_return flushed ? Io::ok : Io::failed;
+}
+
+Task<Io> send_through(std::unique_ptr<Pipe> pipe, Stream& from, Stream& to, const Admit& admit) {
+  from.socket().note_read();
+  ssize_t held = move_bytes(from.socket().fd(), pipe->in.get(), pipe_size);
+  const bool ended = held == 0;
+  if (held < 0 ? errno != EAGAIN : !admit(held)) co_return Io::failed;
+  while (held > 0) {
+    const ssize_t sent = move_bytes(pipe->out.get(), to.socket().fd(), held);
+    if (sent < 0 && errno != EAGAIN) co_return Io::failed;
+    if (sent > 0) held -= sent;
+    if (held > 0) co_await to.socket().writable();
   }
+  empty_pipes.push_back(std::move(pipe));
+  co_return ended ? Io::closed : Io::ok;
+}
+
+}  // namespace
+
+Task<bool> splice_all(Stream& from, Stream& to, std::function<bool(std::size_t)> admit) {
+  Io io = co_await send_buffered(from, to, admit);
+  while (io == Io::ok) {
+    co_await from.socket().readable();
+    std::unique_ptr<Pipe> pipe = borrow_pipe();
+    if (pipe) {
+      io = co_await send_through(std::move(pipe), from, to, admit);
+    } else {
+      io = co_await from.fill();
+      if (io == Io::ok) io = co_await send_buffered(from, to, admit);
+    }
+  }
+  if (io != Io::closed) co_return false;
   const bool passed_on = co_await to.shut_down();
   co_return passed_on;
 }

@@ -1,4 +1,4 @@
-// Moves one direction of a raw stream inside the kernel.
+// Moves one direction of a raw stream inside the kernel, or through memory while its pipes are all in use.
 #pragma once
 
 #include <functional>

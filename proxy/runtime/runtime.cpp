@@ -23,7 +23,7 @@ constexpr std::size_t reserved_descriptors = 128;
 constexpr std::size_t longest_control_text = 256;
 constexpr std::chrono::milliseconds last_closes{100};
 
-// Each client may need a second descriptor for its origin.
+// Half are for clients, and half for origins.
 std::size_t connections_by_descriptor_limit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -67,6 +67,7 @@ struct Runtime::State {
     services.limits = config.limits;
     const std::size_t possible = connections_by_descriptor_limit();
     if (services.limits.connections == 0) services.limits.connections = possible;
+    services.most_origin_connections = possible;
     services.routing.upstream = config.upstream;
     services.secrets = std::make_unique<vault::Secrets>(config.secret_settings());
     Status status = make_private_folder(config.state_dir);

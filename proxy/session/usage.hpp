@@ -51,7 +51,7 @@ class Rate {
 struct Usage {
   Rate requests;
   Total upload, download;
-  std::atomic<std::size_t> connections{0};
+  std::atomic<std::size_t> connections{0}, origin_connections{0};
   std::atomic<std::size_t> held{0};  // Bytes of request bodies in memory.
 };
 

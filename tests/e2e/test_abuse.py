@@ -10,8 +10,9 @@ import dns.message
 import pytest
 
 from support import PATIENCE, wait_for, wire
-from support.abuse import HEADROOM, MIB, cap_memory, is_sanitized, offer, pour
+from support.abuse import HEADROOM, MIB, cap_memory, offer, pour
 from support.abuse import descriptors_fixture, gateway_fixture  # noqa: F401
+from support.sanitizers import is_sanitized
 from support.scenario import assert_refused
 
 JSON = {"Content-Type": "application/json"}

@@ -1,6 +1,8 @@
 """Nobody uses up the names, certificates, connections or descriptors that a second session needs."""
 import collections
+import contextlib
 import itertools
+import os
 import select
 import socket
 import ssl
@@ -13,7 +15,7 @@ import dns.rcode
 import pytest
 
 from support import PATIENCE, wait_for, wire
-from support.abuse import offer, set_limit
+from support.abuse import MIB, offer, pour, set_limit
 from support.abuse import descriptors_fixture, gateway_fixture  # noqa: F401
 from support.http2 import Http2Client
 from support.scenario import assert_refused
@@ -117,6 +119,36 @@ def test_a_sessions_pooled_connections_lock_nobody_out(gateway, session, origins
     for number in range(FEW_DESCRIPTORS):
         resolver.addresses[name(number)] = [origin.address]
         assert link.get(f"http://{name(number)}/", host=name(number)).status == 200
+    gateway.neighbour.assert_served()
+
+
+def test_stalled_raw_streams_hold_few_pipes_and_lose_no_byte(gateway, session, address_of, crowd):
+    def pipes():
+        folder = f"/proc/{gateway.process.pid}/fd"
+        return sum(os.readlink(f"{folder}/{fd}").startswith("pipe:") for fd in os.listdir(folder))
+
+    def begin():
+        link = wire.Wire(gateway.proxy).send(wire.request("raw.example.com:7000", wire.proxy_login(session), "CONNECT"))
+        crowd.append(link)
+        assert link.head("CONNECT").status == 200
+        return link, ends.enter_context(server.accept()[0])
+
+    before = pipes()
+    with socket.create_server((address_of("raw.example.com"), 7000)) as server, contextlib.ExitStack() as ends:
+        for _ in range(16):
+            assert pour(begin()[1], bytes(MIB), patience=0.2) == "held"
+        assert pipes() - before == 2 * 8
+        (link, end), sent = begin(), os.urandom(3 * MIB)
+        threading.Thread(target=lambda: (end.sendall(sent), end.shutdown(socket.SHUT_WR))).start()
+        assert link.rest() == sent
+
+
+def test_a_sessions_look_ups_that_hang_lock_nobody_out(gateway, session, resolver, crowd):
+    resolver.answer = lambda query, answer=resolver.answer: None if b"many" in query.to_wire() else answer(query)
+    for number in range(600):
+        crowd.append(wire.Wire(gateway.proxy, wire.SOURCE))
+        crowd[-1].send(wire.request(f"http://{name(number)}/", host=name(number)))
+    assert "too many names" in crowd[-1].reply().json()["message"]
     gateway.neighbour.assert_served()
 
 

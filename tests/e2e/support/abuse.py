@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from . import wire
+from .sanitizers import is_sanitized
 from .scenario import SECRET
 
 MIB = 1 << 20
@@ -24,15 +25,10 @@ allow:
   - {host: api.example.com, paths: "/public/**"}
   - {host: "*.many.example.com"}
   - {host: "http://*.many.example.com"}
+  - {host: "tcp://raw.example.com:7000"}
   - {host: neighbour.example.com, credential: api}
 limits: {hosts: 100000}
 """
-
-
-@functools.cache
-def is_sanitized(program):
-    """Such a build maps terabytes, and has its own versions of the C library's functions."""
-    return re.search(b"__[at]san_init", program.read_bytes()) is not None
 
 
 def set_limit(gateway, name, value):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from . import PATIENCE, need
-from .abuse import is_sanitized
+from .sanitizers import is_sanitized
 
 HOUR, DAY = 3600, 86400
 

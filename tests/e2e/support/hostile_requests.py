@@ -10,12 +10,14 @@ SEGMENTS = ["a", "b.c", "%41", "a%20b", "a+b", "a;v=1", "", "a%2Fb", "a%5Cb", "a
 ODD_SEGMENTS = ["..", ".", "%2e%2e", ".%2E", "..;", "..%2f..", "..\\..", "%252e%252e", "%00", "%", "%u002e", "a#b",
                 "a b", "a\tb", "a\rb", "%0d%0a", "../shut", "..%2Fshut", ".\t."]
 ODD_STARTS = ["/shut", "/open/shut", "/open//shut", "/open/%73hut", "/open/shut;a", "/open%2Fshut", "/open\\shut",
-              "//open", "/%6fpen", "/OPEN", "/open;a", "/open/../shut", "/open/./shut", "open", "//other.example.com/open",
-              "//a/open/shut", "/\\a/open/shut", "///a/open/shut", "*", "/shut?/open", "/shut#/../open"]
+              "//open", "/%6fpen", "/OPEN", "/open;a", "/open/../shut", "/open/./shut", "open",
+              "//other.example.com/open", "//a/open/shut", "/\\a/open/shut", "///a/open/shut", "*",
+              "/shut?/open", "/shut#/../open"]
 QUERIES = ["", "", "", "?", "?a=1&b", "?/../shut", "?a=%zz;b", "?_method=PATCH"]
 HOST_SPELLINGS = ["{host}", "{host}", "{HOST}", "{host}.", "{host}:{port}", "{host}:0{port}"]
 ODD_HOSTS = ["other.example.com", "{host}:81", "{host}@other.example.com", "other.example.com@{host}", "{host}:", "",
-             "{host}, other.example.com", "{host} other.example.com", "{host}/shut", "{host}..", "{host}%2e", "{host}\0"]
+             "{host}, other.example.com", "{host} other.example.com", "{host}/shut", "{host}..", "{host}%2e",
+             "{host}\0"]
 FIELDS = [("X-Forwarded-Host", "other.example.com"), ("X-Original-URL", "/shut"), ("Connection", "Content-Length"),
           ("Connection", "Host, Transfer-Encoding"), ("Transfer_Encoding", "chunked"), ("Content_Length", "3"),
           ("Expect", "100-continue"), ("Upgrade", "h2c"), ("TE", "trailers"), ("X-Empty", ""), ("X-Tab", "a\tb")]
@@ -24,7 +26,8 @@ ODD_FIELDS = [("Host", "other.example.com"), ("Content-Length", "0"), ("Transfer
               ("X", "a\rTransfer-Encoding: chunked"), ("X", "a\r\n\r\nGET /shut HTTP/1.1\r\nHost: a"), ("X", "a\0b"),
               ("", "a"), (":path", "/shut"), ("Content-Length\x0b", "0"), ("X-HTTP-Method-Override", "PATCH")]
 ODD_LENGTHS = ["+{n}", "-{n}", "0x{n:x}", "{n}, {n}", "{n}.0", "{n} 0", "", "{more}", "{less}", "0", "{wrapped}"]
-ODD_CODINGS = ["identity", "chunked, identity", "gzip, chunked", "chunked, chunked", "xchunked", '"chunked"', "\x0bchunked"]
+ODD_CODINGS = ["identity", "chunked, identity", "gzip, chunked", "chunked, chunked", "xchunked", '"chunked"',
+               "\x0bchunked"]
 SIZE_LINES = ["{n:x}\r\n", "{n:X}\r\n", "000{n:x}\r\n", '{n:x};a="b;c"\r\n', "{n:x} \t;a\r\n"]
 ODD_SIZE_LINES = ["{n:x}\n", "0x{n:x}\r\n", "+{n:x}\r\n", " {n:x}\r\n", "{n:x};a\nb\r\n", "{n:x}\r\r\n", "{more:x}\r\n",
                   "{less:x}\r\n", "{wrapped:x}\r\n", "{n:x}_0\r\n"]

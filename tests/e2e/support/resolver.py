@@ -17,7 +17,8 @@ def serve_in_background(server):
 class Query(socketserver.BaseRequestHandler):
     def handle(self):
         packet, sock = self.request
-        sock.sendto(self.server.answer(dns.message.from_wire(packet)).to_wire(), self.client_address)
+        if reply := self.server.answer(dns.message.from_wire(packet)):
+            sock.sendto(reply.to_wire(), self.client_address)
 
 
 class Resolver(socketserver.UDPServer):

@@ -1,8 +1,12 @@
 """Gathers the reports of a sanitized program, whichever user runs it and whether or not a test waits for its end."""
+import functools
+
 import pytest
 
 
+@functools.cache
 def is_sanitized(program):
+    """Such a build maps terabytes, and has its own versions of the C library's functions."""
     return b"sanitizer.options" in program.read_bytes()
 
 

@@ -136,7 +136,8 @@ net::Task<Messages> read_requests(std::vector<std::string> pieces) {
   const http::Handler handle = [&](http::ClientStream& client) {
     return readers.start(downgrade_request(client, messages));
   };
-  co_await http::serve_http2(from.stream(), tight, std::make_shared<http::WindowBudget>(), handle);
+  const std::atomic<bool> draining{false};
+  co_await http::serve_http2(from.stream(), tight, std::make_shared<http::WindowBudget>(), draining, handle);
   readers.rethrow();
   co_return messages;
 }
