@@ -168,7 +168,8 @@ def soak(rig: Rig, seconds: int, warm_up: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run --soak", description=__doc__)
     parser.add_argument("--seconds", type=int, default=600, help="how long the load lasts (default 600)")
-    parser.add_argument("--warm-up", type=int, default=60, metavar="SECONDS", help="before the first count (default 60)")
+    parser.add_argument("--warm-up", type=int, default=60, metavar="SECONDS",
+                        help="before the first count (default 60)")
     parser.add_argument("--program", type=Path, help="in place of build/sallyport")
     options = parser.parse_args()
     if min(options.seconds, options.warm_up) < 1:

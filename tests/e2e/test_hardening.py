@@ -65,6 +65,7 @@ def test_every_source_is_compiled_with_the_checks():
 
 def test_a_program_that_is_not_hardened_is_noticed(folder):
     source = '#include <cstdio>\nint main(int, char** a) { char b[9]; std::sprintf(b, "%s!", *a); return *b; }'
-    subprocess.run([need("g++"), "-xc++", "-", "-o", folder / "soft", "-O2", "-U_FORTIFY_SOURCE", "-fno-stack-protector",
-                    "-no-pie", "-Wl,-z,norelro,-z,lazy,-z,execstack"], input=source, text=True, check=True)
+    subprocess.run([need("g++"), "-xc++", "-", "-o", folder / "soft", "-O2", "-U_FORTIFY_SOURCE",
+                    "-fno-stack-protector", "-no-pie", "-Wl,-z,norelro,-z,lazy,-z,execstack"],
+                   input=source, text=True, check=True)
     assert lacking(folder / "soft") == list(PROTECTIONS)

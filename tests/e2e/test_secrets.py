@@ -1,5 +1,8 @@
 """Each source of secrets delivers to the origin, and a source that fails closes the way."""
 import json
+import os
+import resource
+import signal
 import stat
 
 import pytest
@@ -141,3 +144,14 @@ def test_a_vault_that_says_no_closes_the_way(client, sallyport, origin, vault, r
     refer_to(sallyport, f"vault://{reference}")
     sallyport.env.update({"VAULT_ADDR": VAULT_ADDRESS, "VAULT_TOKEN": vault, **change})
     assert_unavailable(client, origin)
+
+
+def test_the_gateways_memory_cannot_be_read_and_is_not_dumped(sallyport, standard):
+    def is_readable(process):
+        return sallyport.execute(["sh", "-c", f": < /proc/{process.pid}/environ"], status=None).returncode == 0
+
+    most = resource.getrlimit(resource.RLIMIT_CORE)[1]
+    gateway = sallyport.serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (most, most))).process
+    assert is_readable(sallyport.spawn(["sleep", "60"])) and not is_readable(gateway)
+    gateway.send_signal(signal.SIGXCPU)
+    assert os.waitid(os.P_PID, gateway.pid, os.WEXITED | os.WNOWAIT).si_code == os.CLD_KILLED
