@@ -28,6 +28,35 @@ Status sync_folder_of(const std::string& path) {
   return Done{};
 }
 
+constexpr std::size_t draft_id_bytes = 6;
+constexpr std::string_view draft_ending = ".tmp";
+
+// A writer holds a lock on its draft. One that was killed leaves it unlocked, perhaps with a key in it.
+void remove_dead_drafts(const std::filesystem::path& path) {
+  const std::string start = path.filename().string() + ".";
+  std::error_code error;
+  std::filesystem::directory_iterator each(path.has_parent_path() ? path.parent_path() : ".", error);
+  for (; !error && each != std::filesystem::directory_iterator(); each.increment(error)) {
+    const std::string name = each->path().filename();
+    const bool is_draft = name.size() == start.size() + 2 * draft_id_bytes + draft_ending.size() &&
+                          name.starts_with(start) && name.ends_with(draft_ending);
+    const UniqueFd draft(is_draft ? open(each->path().c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1);
+    if (draft && flock(draft.get(), LOCK_EX | LOCK_NB) == 0) unlink(each->path().c_str());
+  }
+}
+
+UniqueFd new_draft(const std::string& path, std::string& name) {
+  for (;;) {
+    name = concat(path, ".", hex_encode(random_bytes(draft_id_bytes)), draft_ending);
+    UniqueFd file(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (!file) return file;
+    // Another writer may have taken it for dead just before the lock.
+    TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX));
+    struct stat status{};
+    if (fstat(file.get(), &status) != 0 || status.st_nlink > 0) return file;
+  }
+}
+
 }  // namespace
 
 void UniqueFd::reset(int fd) {
@@ -78,8 +107,9 @@ Status write_all(int fd, std::string_view bytes, std::string_view name) {
 }
 
 Status write_file_atomically(const std::string& path, std::string_view bytes, mode_t mode) {
-  const std::string temporary = concat(path, ".", hex_encode(random_bytes(6)), ".tmp");
-  const UniqueFd file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  remove_dead_drafts(path);
+  std::string temporary;
+  const UniqueFd file = new_draft(path, temporary);
   if (!file) return failed("write", path);
   Status written = write_all(file.get(), bytes, path);
   if (written &&

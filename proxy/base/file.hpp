@@ -39,7 +39,7 @@ Error system_error(std::string_view what, int code = errno);
 Result<std::string> read_all(int fd, std::size_t limit, std::string_view name);
 Result<std::string> read_file(const std::string& path, std::size_t limit);
 Status write_all(int fd, std::string_view bytes, std::string_view name);
-// After a crash the file has its old content or the new, whole.
+// After a crash the file has its old content or the new, whole. The next write removes what the crash left.
 Status write_file_atomically(const std::string& path, std::string_view bytes, mode_t mode);
 // Makes the folder, mode 0700, and its parents. One that another user owns is an error; one that
 // others can enter is closed to them.

@@ -104,8 +104,12 @@ Status remove_addresses_facing(const Link& link, IpAddress peer) {
   }
   if (code != 0) return system_error("cannot list the addresses", code);
   for (const IpAddress own : found) {
-    NetlinkRequest request = address_request(RTM_DELADDR, 0, link, own, peer);
-    if (Status removed = change(request, concat("take ", own.text(), " from"), link); !removed) return removed;
+    for (const IpAddress other : {own, peer}) {
+      code = address_request(RTM_DELADDR, 0, link, own, other).send(NETLINK_ROUTE);
+      if (code != 0 && code != EADDRNOTAVAIL) {
+        return system_error(concat("cannot take ", own.text(), " from ", printable(link.name)), code);
+      }
+    }
   }
   return Done{};
 }

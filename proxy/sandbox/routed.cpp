@@ -55,11 +55,11 @@ Status refuse_conflicts(const std::vector<RoutedDevice>& all, const RouteRequest
 
 enum class Settings : std::uint8_t { restricted, usual };
 
-// ARP passes no `inet` table: with arp_ignore the device answers only its sandbox, and only for its own address.
+// ARP passes no `inet` table: with arp_ignore the device answers only for its own addresses.
 // The other settings still hold if someone flushes the rules.
 Status configure_device(const Link& link, Settings wanted) {
   constexpr std::size_t longest_value = 32;
-  constexpr std::array<std::array<std::string_view, 3>, 6> settings{{{"ipv4", "arp_ignore", "2"},
+  constexpr std::array<std::array<std::string_view, 3>, 6> settings{{{"ipv4", "arp_ignore", "1"},
                                                                      {"ipv4", "proxy_arp", "0"},
                                                                      {"ipv4", "forwarding", "0"},
                                                                      {"ipv4", "route_localnet", "0"},
@@ -137,6 +137,8 @@ Status add_route(const RouteRequest& request) {
   if (status) status = configure_device(*link, Settings::restricted);
   for (const IpAddress own : own_addresses(request)) {
     if (status) status = add_address(*link, own, request.source);
+    // Under arp_ignore, the kernel does not answer for an address that it has only with a peer.
+    if (status) status = add_address(*link, own, own);
   }
   if (status) status = set_link_up(*link, true);
   if (status && way_to(request.source).device != link->index) {

@@ -10,7 +10,7 @@ import dns.message
 import pytest
 
 from support import PATIENCE, wait_for, wire
-from support.abuse import HEADROOM, MIB, cap_memory, offer, pour
+from support.abuse import HEADROOM, MIB, cap_memory, offer, pour, set_limit
 from support.abuse import descriptors_fixture, gateway_fixture  # noqa: F401
 from support.sanitizers import is_sanitized
 from support.scenario import assert_refused
@@ -48,9 +48,11 @@ def test_the_memory_cap_binds(sallyport, origin):
         with contextlib.suppress(OSError):
             return link.reader.readline().startswith(b"HTTP/1.1 100")
 
-    assert finds_room(HEADROOM + MIB)
+    assert finds_room(MIB)
     cap_memory(gateway)
-    assert finds_room(MIB) and not finds_room(HEADROOM + MIB)
+    assert finds_room(MIB) and not finds_room(HEADROOM + 8 * MIB)
+    set_limit(gateway, "data", "unlimited")
+    assert finds_room(HEADROOM + 8 * MIB)
 
 
 @pytest.mark.parametrize("limits", [{"head_timeout": "2s", "handshake_timeout": "2s"}])

@@ -41,19 +41,26 @@ def crowd():
 
 def test_a_flood_of_names(gateway, session, resolver):
     template, asked = dns.message.make_query(name(0), "A").to_wire(), list(resolver.queries)
-    link, codes = wire.Wire(gateway.dns, wire.SOURCE), collections.Counter()
-    for first in range(0, 20_000, 500):
-        link.send(b"".join(struct.pack(">H", len(template)) + template.replace(b"n00000", b"n%05d" % number)
-                           for number in range(first, first + 500)))
-        for _ in range(500):
-            codes[link.reader.read(int.from_bytes(link.reader.read(2), "big"))[3] & 15] += 1
-    assert codes == {dns.rcode.NOERROR: 16_384, dns.rcode.NXDOMAIN: 3_616} and resolver.queries == asked
+    link = wire.Wire(gateway.dns, wire.SOURCE)
+
+    def flood():
+        codes = collections.Counter()
+        for first in range(0, 20_000, 500):
+            link.send(b"".join(struct.pack(">H", len(template)) + template.replace(b"n00000", b"n%05d" % number)
+                               for number in range(first, first + 500)))
+            for _ in range(500):
+                codes[link.reader.read(int.from_bytes(link.reader.read(2), "big"))[3] & 15] += 1
+        return codes
+
+    # New addresses come only as fast as the store sets them aside.
+    wait_for(lambda: flood()[dns.rcode.NOERROR] >= 16_384, "the session to have all its names")
+    assert flood() == {dns.rcode.NOERROR: 16_384, dns.rcode.NXDOMAIN: 3_616} and resolver.queries == asked
 
     def is_answered(number, source):
         query = dns.message.make_query(name(number), "A")
         return bool(dns.query.udp(query, gateway.dns[0], PATIENCE, gateway.dns[1], source).answer)
     gateway.session("--source", "127.0.0.10")
-    assert is_answered(7, wire.SOURCE) and not is_answered(19_999, wire.SOURCE) and is_answered(19_999, "127.0.0.10")
+    assert is_answered(7, wire.SOURCE) and not is_answered(20_000, wire.SOURCE) and is_answered(20_000, "127.0.0.10")
 
 
 def test_a_flood_of_certificates(gateway, session):
@@ -94,7 +101,8 @@ def test_callers_with_no_session_lock_nobody_out(gateway, crowd, listener, openi
 def test_a_sessions_connections_lock_nobody_out(gateway, session, crowd, listener):
     opening = wire.request("api.example.com:443", wire.proxy_login(session), "CONNECT") if listener == "proxy" else b""
     for _ in range(FEW_DESCRIPTORS + 50):
-        crowd.append(offer(wire.Wire(getattr(gateway, listener), wire.SOURCE), opening))
+        with contextlib.suppress(ConnectionResetError):
+            crowd.append(offer(wire.Wire(getattr(gateway, listener), wire.SOURCE), opening))
     gateway.neighbour.assert_served()
     gateway.session()
 

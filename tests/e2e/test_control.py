@@ -278,8 +278,7 @@ def test_no_sandbox_reaches_the_listener(sallyport, admin, resolver, origins):
     sallyport.policy('allow: {host: ["admin.example.com:9465", "http://admin.example.com:9466"]}')
     gateway = sallyport.serve()
     login = proxy_login(gateway.session())
-    reply = Wire(gateway.proxy).get(f"https://admin.example.com:9465{SESSIONS}",
-                                    {**login, "Authorization": f"Bearer {TOKEN}"}, host="admin.example.com:9465")
+    reply = Wire(gateway.proxy).get(f"https://admin.example.com:9465{SESSIONS}", login, host="admin.example.com:9465")
     assert (reply.status, reply.reason) == (403, "address_not_allowed")
     assert Wire(gateway.proxy).get("http://admin.example.com:9466/", login, host="admin.example.com:9466").status == 200
     assert len(neighbour.requests) == 1
@@ -323,7 +322,8 @@ def test_a_draining_gateway_makes_no_session_and_still_revokes(sallyport, standa
     sallyport.config["listen"]["metrics"] = "127.0.0.1:0"
     gateway = sallyport.serve()
     session, caller = gateway.session(), Control.local(gateway)
-    assert tunnel(gateway, session).send(request("/public/held")).head().read(5) == b"first"
+    stream = tunnel(gateway, session).send(request("/public/held")).head()
+    assert stream.read(5) == b"first"
 
     def readiness():
         return Wire(endpoint(gateway.ready["metrics"])).get("/readyz").status

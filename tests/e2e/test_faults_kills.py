@@ -117,7 +117,8 @@ def test_the_journal_from_its_key_to_its_second_segment(sallyport, origin, kills
         link.get("/second")
 
     for _ in kills("audit", serving(sallyport, work), clock.env):
-        sallyport("audit", "verify")
+        begun = (sallyport.state / "audit/index").exists()
+        sallyport("audit", "verify", status=0 if begun else 2)
         assert_serves(sallyport)
         assert set(origin.paths) <= set(paths(sallyport.events()))
         sallyport("audit", "verify")

@@ -88,7 +88,7 @@ def test_the_readme_and_the_pages_that_go_on_from_it(sallyport, shell, origin, o
 
 
 def test_serve_and_its_clients(sallyport, shell, origin):
-    policy = blocks("README.md", "yaml")[0] + "params: {repo: {default: none}}\n"
+    policy = blocks("README.md", "yaml")[0] + "params: {repo: {default: a/b, pattern: '*/*'}}\n"
     for name in ("coding-agent", "agent"):
         sallyport.write(f"policies/{name}.yaml", policy)
     sallyport.set_secret("api", SECRET)
