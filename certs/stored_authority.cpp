@@ -99,16 +99,19 @@ Result<StoredAuthority> read_current(const std::string& folder) {
   return manifest ? read_generations(folder, *manifest) : manifest.error();
 }
 
+void remove_older_than(std::uint64_t generation, const std::string& folder) {
+  for (std::uint64_t old = generation - 1; old > 0 && generation - old <= most_left_behind; --old) {
+    for (const std::string_view ending : {".key", ".pem"}) unlink(file_of(folder, old, ending).c_str());
+  }
+}
+
 Status begin_signing(const std::string& folder, std::uint64_t generation) {
   const auto next = read_generations(folder, {generation});
   if (!next) return next.error();
   const auto usable = CertificateAuthority::supplied(next->certificate_pem, next->key_pem);
   if (!usable) return Error{"the new CA cannot sign: " + usable.error().message};
   if (Status written = write_manifest(folder, {generation}); !written) return written;
-  // Also those that a rotation left behind when it was cut short.
-  for (std::uint64_t old = generation - 1; old > 0 && generation - old <= most_left_behind; --old) {
-    for (const std::string_view ending : {".key", ".pem"}) unlink(file_of(folder, old, ending).c_str());
-  }
+  remove_older_than(generation, folder);
   return Done{};
 }
 
@@ -141,6 +144,7 @@ Result<Phase> rotate_stored_authority(const std::string& state_dir, std::optiona
   if (!lock) return lock.error();
   auto manifest = load_manifest(folder);
   if (!manifest) return manifest.error();
+  remove_older_than(manifest->signer, folder);  // A rotation that was cut short may have left its old key.
   const std::uint64_t newest = manifest->trusted.empty() ? 0 : std::ranges::max(manifest->trusted);
   const bool under_way = newest > manifest->signer;
   const Phase phase = wanted.value_or(under_way ? Phase::sign : Phase::trust);

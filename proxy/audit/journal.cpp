@@ -71,6 +71,8 @@ struct Writer::State {
   std::uint32_t segment_number = 0;
   std::size_t segment_size = 0;
   std::int64_t segment_begun_ms = 0, written_ms = 0;
+  // Readers skip a segment by the next one's time, and a chain by that of its end, so neither goes back with the clock.
+  std::int64_t latest_in_segment_ms = 0, latest_ms = 0;
   std::uint64_t records = 0;
   bool torn = false;  // Part of a batch is in the file, past `segment_size`.
   std::uint64_t last_number = 0;
@@ -108,7 +110,8 @@ Status Writer::State::begin_chain() {
 }
 
 Status Writer::State::begin_segment() {
-  SegmentHeader header{.number = segment_number + 1, .chain = chain, .time_ms = now_ms()};
+  SegmentHeader header{
+      .number = segment_number + 1, .chain = chain, .time_ms = std::max(now_ms(), latest_in_segment_ms)};
   buffer.copy(header.previous.data(), seal_bytes);
   const std::string bytes = header.encode(sealer);
   const std::string path = journal.layout.segment_file(chain, header.number);
@@ -123,7 +126,8 @@ Status Writer::State::begin_segment() {
   if (UniqueFd folder = open_to_sync(journal.layout.chain_folder(chain))) journal.syncer.watch(std::move(folder));
   segment_number = header.number;
   segment_size = bytes.size();
-  segment_begun_ms = header.time_ms;
+  segment_begun_ms = now_ms();
+  latest_in_segment_ms = 0;
   buffer.replace(0, seal_bytes, bytes, bytes.size() - seal_bytes);
   forget_sessions();
   return Done{};
@@ -178,7 +182,9 @@ Status Writer::State::write_batch(bool closes) {
   }
   segment_size += buffer.size() - seal_bytes;
   records += added;
-  segment->reach({chain, written_ms, {segment_number, segment_size}, records, seal, closes});
+  latest_in_segment_ms = std::max(latest_in_segment_ms, written_ms);
+  latest_ms = std::max(latest_ms, written_ms);
+  segment->reach({chain, closes ? latest_ms : written_ms, {segment_number, segment_size}, records, seal, closes});
   buffer.resize(preamble_bytes);
   std::ranges::copy(seal, buffer.begin());
   dropped_events = 0;

@@ -166,11 +166,16 @@ def test_the_hook_refuses_a_broken_state(sallyport, state):
 
 
 @pytest.mark.parametrize("runtime", ["runsc"])
-def test_the_main_job_in_gvisor(sallyport, networks, container, origin, resolver):
+@pytest.mark.parametrize("stack", ["sandbox", "host"])
+def test_the_main_job_in_gvisor(sallyport, networks, container, origin, resolver, stack):
+    """With gVisor's own network stack, and with that of the routed namespace."""
     box = networks.veth("box")
+    container.runtime.append(f"--network={stack}")
     as_root(sallyport, "route", "add", "box", "--source", "10.200.0.2", "--netns", box.path)
     session_with_files(sallyport, container, "--source", "10.200.0.2")
     container.join(box)
+    if stack == "sandbox" and "rmem_default" in box.sh("ls /proc/sys/net/core") and "20221219" in sh("runsc --version"):
+        pytest.skip("this runsc takes any namespace with net.core.rmem_default for the host's; see test_guest.py")
     assert_job_done(container.job(), origin, resolver)
-    # gVisor has taken the address for its own stack.
-    assert "10.200.0.2" not in box.sh("ip addr")
+    # gVisor takes the address for its own stack.
+    assert ("10.200.0.2" in box.sh("ip addr")) == (stack == "host")

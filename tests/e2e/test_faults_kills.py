@@ -117,8 +117,8 @@ def test_the_journal_from_its_key_to_its_second_segment(sallyport, origin, kills
         link.get("/second")
 
     for _ in kills("audit", serving(sallyport, work), clock.env):
-        begun = (sallyport.state / "audit/index").exists()
-        sallyport("audit", "verify", status=0 if begun else 2)
+        # Until it has an index, a new journal looks like one that was emptied.
+        assert (sallyport("audit", "verify", status=None).returncode == 0) == (sallyport.state / "audit/index").exists()
         assert_serves(sallyport)
         assert set(origin.paths) <= set(paths(sallyport.events()))
         sallyport("audit", "verify")

@@ -33,6 +33,7 @@ def as_service(example):
     whole = yaml.safe_load(blocks("service-format.md", "yaml")[0])
     if "actions" in example:
         return example
+    whole["lookups"] = {"node": {"request": "GET /nodes/{id}", "answers": "/owner"}}
     whole["actions"]["read"]["routes"].append({"methods": "POST", "paths": "/v1/orgs/{account}/part", **example})
     return whole
 
