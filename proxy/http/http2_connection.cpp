@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::int32_t connection_window = std::int32_t{1} << 30;  // Memory is bounded by the streams' windows.
 constexpr std::size_t field_overhead = 32;                         // As RFC 9113 counts a field.
+constexpr std::size_t frame_header = 9;
 constexpr std::size_t pseudo_fields = 4;
 constexpr std::size_t most_unread_blocks = 16;
 constexpr std::size_t most_queued_frames = 2000;
@@ -23,6 +24,20 @@ constexpr std::size_t most_stream_errors = 1000;  // Resets that a peer makes us
 
 std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
+}
+
+// How many of `bytes` come before a frame's header that is not whole. `left` counts down to the next frame.
+// nghttp2 counts a CONTINUATION against its limit once for each piece in which that frame's header reaches it.
+std::size_t before_split_header(std::string_view bytes, std::size_t& left) {
+  std::size_t at = 0;
+  while (bytes.size() - at >= left + frame_header) {
+    at += left;
+    const auto byte = [&](std::size_t offset) { return std::size_t{static_cast<std::uint8_t>(bytes[at + offset])}; };
+    left = frame_header + (byte(0) << 16 | byte(1) << 8 | byte(2));
+  }
+  const std::size_t taken = std::min(left, bytes.size() - at);
+  left -= taken;
+  return at + taken;
 }
 
 bool ends_stream(const nghttp2_frame& frame) {
@@ -241,15 +256,18 @@ bool Http2Connection::has_room() const {
 
 Task<> Http2Connection::receive() {
   net::Buffer& input = stream_.input();
+  std::size_t left_of_frame = side_ == Side::client ? NGHTTP2_CLIENT_MAGIC_LEN : 0;
   for (;;) {
     while (!input.empty()) {
-      const std::size_t size = net::is_contended() ? std::min(small_piece, input.size()) : input.size();
+      const std::string_view offered = input.view().substr(0, net::is_contended() ? small_piece : input.size());
+      const std::size_t size = before_split_header(offered, left_of_frame);
+      if (size == 0) break;
       const ssize_t used = nghttp2_session_mem_recv(session_, reinterpret_cast<std::uint8_t*>(input.data()), size);
       input.consume(size);
       if (used < 0 || nghttp2_session_get_outbound_queue_size(session_) > most_queued_frames) co_return Done{};
       if (!input.empty()) co_await net::give_way();
     }
-    input.clear();
+    input.rest();
     std::vector<std::unique_ptr<Http2Stream>> batch = std::exchange(opened_, {});
     for (auto& opened : batch) {
       // One that was reset in the same batch costs no exchange.

@@ -22,5 +22,5 @@ class Database:
 
     def __call__(self, sql):
         driver = self.daemons.sallyport
-        return driver.execute([need("psql"), "-qAt", "-h", ADDRESSES["a"], "-U", "app", "-c", sql, "postgres"],
-                              env={**driver.base_env, "PGPASSWORD": PASSWORD}).stdout.strip()
+        return driver.execute([need("psql"), "-qAt", "-h", ADDRESSES["a"], "-U", "app", "-v", "ON_ERROR_STOP=1",
+                               "postgres"], input=sql, env={**driver.base_env, "PGPASSWORD": PASSWORD}).stdout.strip()
