@@ -15,6 +15,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# No library here is shared, and code for a program reaches its thread-local data directly.
+set(CMAKE_CXX_COMPILE_OPTIONS_PIC ${CMAKE_CXX_COMPILE_OPTIONS_PIE})
 include(CheckPIESupported)
 check_pie_supported()
 
@@ -28,7 +30,7 @@ endif()
 
 # g++ 12 reports -Wrestrict falsely inside std::string's operator+ (GCC bug 105329).
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
-                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> -fno-plt
                     $<$<BOOL:${SALLYPORT_WERROR}>:-Werror> -fstack-protector-strong)
 add_link_options(LINKER:-z,relro,-z,now LINKER:--as-needed)
 include_directories(${PROJECT_SOURCE_DIR})

@@ -211,7 +211,7 @@ class Rig(ExitStack):
         if not own:
             self.sallyport_command = list(command)
         self.call(*command, "secret", "set", "api", stdin=self.secret)
-        process = self.start(self.proxy_cores, *command, "serve", "--json")
+        process = self.start(self.proxy_cores, *self.same_tls, *command, "serve", "--json")
         if process.stdout is None or not (ready := process.stdout.readline()):
             raise BenchError(f"{name} did not start")
         session = self.call(*command, "session", "create", "--policy", "bench", "--source", "127.0.0.1", "--json")

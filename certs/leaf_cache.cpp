@@ -1,7 +1,10 @@
 #include "certs/leaf_cache.hpp"
 
+#include <openssl/x509.h>
+
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "certs/x509.hpp"
 
@@ -10,6 +13,12 @@ namespace {
 
 // Far short of a leaf's life, so that a client whose clock is days ahead still accepts it.
 constexpr std::time_t renew_after = day;
+
+// OpenSSL encodes a certificate anew for each handshake, unless it has read it from its encoding.
+Certificate with_encoding(const Certificate& made) {
+  const Certificate read(X509_dup(made.get()), X509_free);
+  return read ? read : made;
+}
 
 }  // namespace
 
@@ -21,7 +30,9 @@ Result<Certificate> LeafCache::get(const Host& host, std::time_t now) {
     // Our own clock may also have been set back.
     if (std::abs(now - found->second->issued_at) < renew_after) {
       leaves_.splice(leaves_.begin(), leaves_, found->second);
-      return leaves_.front().certificate;
+      Leaf& leaf = leaves_.front();
+      if (!std::exchange(leaf.used_again, true)) leaf.certificate = with_encoding(leaf.certificate);
+      return leaf.certificate;
     }
     leaves_.erase(found->second);
     by_host_.erase(found);

@@ -22,6 +22,7 @@ class LeafCache {
     std::string host;
     Certificate certificate;
     std::time_t issued_at = 0;
+    bool used_again = false;
   };
 
   std::shared_ptr<const CertificateAuthority> authority_;

@@ -12,6 +12,13 @@ namespace {
 // So many connections over a session's limit are still told why; any more are reset.
 constexpr std::size_t excess_that_is_answered = 64;
 
+Task<> reset(Connection& connection, Authority destination) {
+  RawStream refused(connection, policy::Scheme::tcp, std::move(destination));
+  refused.checkpoint().fail(refused.checkpoint().check_session().error());
+  connection.stream.reset_on_close(true);
+  co_return Done{};
+}
+
 }  // namespace
 
 Host real_host(const Connection& connection, Host host) {
@@ -25,20 +32,16 @@ Task<> serve_transparent(Connection& connection) {
   const Endpoint destination = net::original_destination(fd);
   Host host = real_host(connection, Host(destination.address));
   if (!connection.caller() || connection.excess() > excess_that_is_answered) {
-    RawStream refused(connection, policy::Scheme::tcp, {host, destination.port});
-    refused.checkpoint().fail(refused.checkpoint().check_session().error());
-    connection.stream.reset_on_close(true);
-    co_return Done{};
+    return reset(connection, {std::move(host), destination.port});
   }
   Entrance entrance;
   // A connection made straight to a listener of ours says nothing of the origin's port.
   const auto& own = connection.worker.services.routing.own_listeners;
-  const bool straight = host.address() && destination == net::local_endpoint(fd) &&
-                        std::ranges::find(own, destination.port, &Endpoint::port) != own.end();
+  const bool straight = host.address() && std::ranges::find(own, destination.port, &Endpoint::port) != own.end() &&
+                        destination == net::local_endpoint(fd);
   if (!straight) entrance.port = destination.port;
   (host.address() ? entrance.default_host : entrance.host) = std::move(host);
-  co_await serve_tunnel(connection, std::move(entrance));
-  co_return Done{};
+  return serve_tunnel(connection, std::move(entrance));
 }
 
 }  // namespace sallyport::gateway

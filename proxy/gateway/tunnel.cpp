@@ -37,7 +37,10 @@ class Tunnel {
         limits_(connection.worker.services.limits),
         entrance_(std::move(entrance)) {}
 
-  Task<> run();
+  // The kind of HTTP that it carries; nothing once the connection has been dealt with otherwise.
+  Task<std::optional<net::Protocol>> open();
+  Task<> serve_http1();
+  Task<> serve_http2();
 
  private:
   Authority target(std::uint16_t usual_port) const {
@@ -50,7 +53,7 @@ class Tunnel {
   Task<> pass_on(Scheme scheme, Authority authority);
   Task<> pass_tls_through(Authority authority, const net::Hello& hello, bool names_another);
   Task<std::optional<net::Protocol>> open_tls();
-  Task<> serve_http(net::Protocol protocol);
+  bool is_single_use() const { return connection_.excess() > 0; }
 
   Connection& connection_;
   net::Stream& stream_;
@@ -88,7 +91,6 @@ Task<> Tunnel::pass_tls_through(Authority authority, const net::Hello& hello, bo
   co_return Done{};
 }
 
-// The protocol of an intercepted connection; nothing once the connection has been dealt with otherwise.
 Task<std::optional<net::Protocol>> Tunnel::open_tls() {
   net::Tls& tls = connection_.worker.tls;
   const net::Instant deadline = net::Clock::now() + limits_.handshake_timeout;
@@ -127,46 +129,46 @@ Task<std::optional<net::Protocol>> Tunnel::open_tls() {
   co_return std::nullopt;
 }
 
-Task<> Tunnel::serve_http(net::Protocol protocol) {
-  const bool single_use = connection_.excess() > 0;
-  if (protocol == net::Protocol::http2) {
-    const http::Handler handle = [this](http::ClientStream& client) {
-      return run_exchange(connection_, entrance_, client);
-    };
-    const net::Instant deadline = single_use ? net::Clock::now() + patience_without_a_rule : net::never;
-    const std::atomic<bool>& draining = connection_.worker.services.draining;
-    co_await net::within(deadline, http::serve_http2(stream_, limits_, connection_.caller()->budget, draining, handle));
-    co_return Done{};
-  }
+Task<> Tunnel::serve_http2() {
+  const http::Handler handle = [this](http::ClientStream& client) {
+    return run_exchange(connection_, entrance_, client);
+  };
+  const net::Instant deadline = is_single_use() ? net::Clock::now() + patience_without_a_rule : net::never;
+  const std::atomic<bool>& draining = connection_.worker.services.draining;
+  co_await net::within(deadline, http::serve_http2(stream_, limits_, connection_.caller()->budget, draining, handle));
+  co_return Done{};
+}
+
+Task<> Tunnel::serve_http1() {
   http::Http1Client client(stream_, limits_);
   for (;;) {
     const bool has_request = co_await client.next();
     if (!has_request) co_return Done{};
-    if (single_use || connection_.worker.services.draining) client.close_after_response();
+    if (is_single_use() || connection_.worker.services.draining) client.close_after_response();
     co_await run_exchange(connection_, entrance_, client);
   }
 }
 
-Task<> Tunnel::run() {
+Task<std::optional<net::Protocol>> Tunnel::open() {
   const policy::Reach open = entrance_.port ? reach(target(0)) : policy::Reach();
   const bool has_rule = open.reason == Reason::none;
   if (!open.tcp && stream_.input().empty()) {
     const net::Limits::Duration patience = has_rule ? limits_.head_timeout : patience_without_a_rule;
     const net::Io io = co_await stream_.fill(net::Clock::now() + patience);
-    if (io != net::Io::ok && has_rule) co_return Done{};
+    if (io != net::Io::ok && has_rule) co_return std::nullopt;
   }
   const std::string_view bytes = stream_.input().view();
   if (!open.tcp && bytes.starts_with(tls_handshake_record)) {
     entrance_.scheme = Scheme::https;
     const auto protocol = co_await open_tls();
-    if (protocol) co_await serve_http(*protocol);
-  } else if (!open.tcp && (open.http || !entrance_.port || looks_like_http(bytes))) {
-    entrance_.scheme = Scheme::http;
-    co_await serve_http(bytes.starts_with(http::http2_preface) ? net::Protocol::http2 : net::Protocol::http1);
-  } else {
-    co_await pass_on(Scheme::tcp, target(0));
+    co_return protocol;
   }
-  co_return Done{};
+  if (!open.tcp && (open.http || !entrance_.port || looks_like_http(bytes))) {
+    entrance_.scheme = Scheme::http;
+    co_return bytes.starts_with(http::http2_preface) ? net::Protocol::http2 : net::Protocol::http1;
+  }
+  co_await pass_on(Scheme::tcp, target(0));
+  co_return std::nullopt;
 }
 
 // Whether a connection there could carry anything, before the client has said what it speaks.
@@ -209,7 +211,10 @@ Task<bool> serve_requested_tunnel(Connection& connection, Authority target, Tunn
 
 Task<> serve_tunnel(Connection& connection, Entrance entrance) {
   Tunnel tunnel(connection, std::move(entrance));
-  co_await tunnel.run();
+  const auto protocol = co_await tunnel.open();
+  if (!protocol) co_return Done{};
+  Task<> serving = protocol == net::Protocol::http2 ? tunnel.serve_http2() : tunnel.serve_http1();
+  co_await serving;
   co_return Done{};
 }
 

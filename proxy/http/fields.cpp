@@ -8,7 +8,7 @@
 namespace sallyport::http {
 namespace {
 
-constexpr std::size_t block_size = 1000;
+constexpr std::size_t block_size = 448;
 
 constexpr std::array<bool, 256> token_characters = [] {
   std::array<bool, 256> table{};
@@ -18,12 +18,20 @@ constexpr std::array<bool, 256> token_characters = [] {
   return table;
 }();
 
+constexpr std::array<unsigned char, 256> forbidden_in_values = [] {
+  std::array<unsigned char, 256> table{};
+  for (std::size_t c = 0; c < table.size(); ++c) table[c] = is_control(static_cast<char>(c)) && c != '\t' ? 1 : 0;
+  return table;
+}();
+
 }  // namespace
 
 std::string_view Fields::keep(std::string_view text) {
   if (text.size() > free_.size()) {
     const std::size_t size = std::max(block_size, text.size());
-    free_ = {blocks_.emplace_back(new char[size]).get(), size};
+    if (block_) full_blocks_.push_back(std::move(block_));
+    block_ = std::make_unique_for_overwrite<char[]>(size);
+    free_ = {block_.get(), size};
   }
   const std::string_view kept(free_.data(), text.copy(free_.data(), text.size()));
   free_ = free_.subspan(text.size());
@@ -47,18 +55,15 @@ void Fields::remove(std::string_view name) {
   std::erase_if(list, [&](const Field& field) { return same_name(field.name, name); });
 }
 
-bool same_name(std::string_view a, std::string_view b) {
-  const auto fold = [](char c) { return c == '_' ? '-' : to_lower(c); };
-  return std::ranges::equal(a, b, {}, fold, fold);
-}
-
 bool is_token(std::string_view text) {
   return !text.empty() &&
          std::ranges::all_of(text, [](char c) { return token_characters[static_cast<unsigned char>(c)]; });
 }
 
 bool is_field_value(std::string_view text) {
-  return std::ranges::none_of(text, [](char c) { return is_control(c) && c != '\t'; });
+  unsigned char any = 0;
+  for (const char c : text) any |= forbidden_in_values[static_cast<unsigned char>(c)];
+  return any == 0;
 }
 
 bool is_target(std::string_view text) {

@@ -1,12 +1,14 @@
 // The header or trailer fields of a message, and the memory that its text lives in.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "policy/request.hpp"
 #include "proxy/base/secret.hpp"
+#include "proxy/base/text.hpp"
 
 namespace sallyport::http {
 
@@ -24,20 +26,29 @@ class Fields {
   bool has_secrets() const { return !secrets_.empty(); }
 
   // Neither is copied.
-  void add(std::string_view name, std::string_view value) { list.push_back({name, value}); }
+  void add(std::string_view name, std::string_view value) {
+    if (list.empty()) list.reserve(usual_count);
+    list.push_back({name, value});
+  }
   // The first value, or null.
   const std::string_view* find(std::string_view name) const;
   // Some servers read '_' as '-', so both spellings go.
   void remove(std::string_view name);
 
  private:
-  std::vector<std::unique_ptr<char[]>> blocks_;
+  static constexpr std::size_t usual_count = 12;
+
+  std::unique_ptr<char[]> block_;
+  std::vector<std::unique_ptr<char[]>> full_blocks_;
   std::span<char> free_;
   std::vector<Secret> secrets_;
 };
 
 // Equal as field names, taking '_' for '-'.
-bool same_name(std::string_view a, std::string_view b);
+constexpr bool same_name(std::string_view a, std::string_view b) {
+  const auto fold = [](char c) { return c == '_' ? '-' : to_lower(c); };
+  return std::ranges::equal(a, b, {}, fold, fold);
+}
 
 bool is_token(std::string_view text);
 bool is_field_value(std::string_view text);

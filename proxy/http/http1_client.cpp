@@ -19,6 +19,7 @@ bool Http1Client::take_head(std::size_t& scanned) {
     input.consume(size);
     input.rest();
     if (terms) terms_ = *terms;
+    asked_to_close_ = terms && !terms->persistent;
     if (!terms) fault_ = terms.error();
   } else if (bytes.size() == limits_.head_size) {
     const bool in_target = bytes.find('\n') == std::string_view::npos;
@@ -34,7 +35,9 @@ Task<bool> Http1Client::next() {
   if (std::exchange(started_, true)) {
     if (!writer_.done()) co_return false;
     if (!terms_.persistent) {
-      co_await stream_.linger();
+      // A client that asked for the close and has been heard out sends nothing that could reset the reply.
+      const bool is_silent = asked_to_close_ && reader_.done() && stream_.input().empty();
+      co_await stream_.linger(!is_silent);
       co_return false;
     }
   }

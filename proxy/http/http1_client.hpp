@@ -31,7 +31,7 @@ class Http1Client final : public ClientStream {
   Http1Reader reader_;
   Http1Writer writer_;
   Http1Terms terms_;
-  bool started_ = false;
+  bool started_ = false, asked_to_close_ = false;
 };
 
 }  // namespace sallyport::http

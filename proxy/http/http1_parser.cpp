@@ -7,8 +7,6 @@
 namespace sallyport::http {
 namespace {
 
-constexpr std::size_t usual_fields = 16;
-
 enum class Lines : std::uint8_t { ok, malformed, too_many };
 
 Failure malformed(std::string_view why) {
@@ -27,7 +25,6 @@ std::optional<std::string_view> take_line(std::string_view& rest, bool needs_cr)
 }
 
 Lines parse_fields(std::string_view rest, bool needs_cr, std::size_t most, Fields& fields) {
-  fields.list.reserve(usual_fields);
   for (;;) {
     const auto line = take_line(rest, needs_cr);
     if (!line) return Lines::malformed;
@@ -37,7 +34,7 @@ Lines parse_fields(std::string_view rest, bool needs_cr, std::size_t most, Field
     if (colon == std::string_view::npos) return Lines::malformed;
     const Field field{line->substr(0, colon), trim(line->substr(colon + 1))};
     if (!is_token(field.name) || !is_field_value(field.value)) return Lines::malformed;
-    fields.list.push_back(field);
+    fields.add(field.name, field.value);
   }
 }
 

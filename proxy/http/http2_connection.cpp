@@ -148,6 +148,7 @@ struct Http2Callbacks {
     owner(user).abandon_heads(*stream);
     stream->closed_ = true;
     stream->error_ = error;
+    stream->has_closed_.notify();
     stream->changed_.notify();
     if (stream == owner(user).opening_.get()) owner(user).opening_.reset();
     return 0;
@@ -238,6 +239,7 @@ void Http2Connection::end() {
     if (stream.id_ > 0 && !stream.closed_) nghttp2_session_set_stream_user_data(session_, stream.id_, nullptr);
     stream.connection_ = nullptr;
     stream.closed_ = true;
+    stream.has_closed_.notify();
     stream.changed_.notify();
   }
   streams_.clear();

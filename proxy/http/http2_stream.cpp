@@ -171,7 +171,7 @@ Task<Outcome<Piece>> Http2Stream::read() {
 }
 
 Task<> Http2Stream::closed() {
-  while (!closed_) co_await changed_.wait();
+  if (!closed_) co_await has_closed_.wait();
   co_return Done{};
 }
 

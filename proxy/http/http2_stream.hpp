@@ -59,7 +59,7 @@ class Http2Stream {
   Side side_;
   std::shared_ptr<WindowBudget> budget_;
   net::ListHook hook_;
-  net::Signal changed_;
+  net::Signal changed_, has_closed_;
   std::int32_t id_ = 0;
 
   std::optional<Block> partial_;

@@ -9,6 +9,8 @@
 namespace sallyport::net {
 namespace {
 
+// Most messages fit the small size, which keeps hundreds of them within the processor's cache.
+constexpr std::size_t small_size = 2048;
 // A batch, one more TLS record, and the framing around them.
 constexpr std::size_t block_size = batch_size + std::size_t{20} * 1024;
 #ifdef __SANITIZE_ADDRESS__
@@ -28,35 +30,25 @@ char* allocate(std::size_t capacity) {
 
 }  // namespace
 
-std::span<char> Buffer::room(std::size_t count) {
+void Buffer::make_room(std::size_t count) {
   const std::size_t held = size();
   if (wipes_) farthest_ = std::max(farthest_, static_cast<std::uint32_t>(end_));
-  if (held == 0) begin_ = end_ = 0;
-  if (capacity_ - end_ < count) {
-    if (capacity_ - held >= count) {
-      std::memmove(data_, data(), held);
-    } else {
-      const std::size_t capacity = std::max({block_size, held + count, capacity_ * 2});
-      char* larger = allocate(capacity);
-      std::copy_n(data(), held, larger);
-      clear();
-      data_ = larger;
-      capacity_ = capacity;
-    }
-    begin_ = 0;
-    end_ = held;
+  if (capacity_ - held < count) {
+    const std::size_t capacity =
+        held + count <= small_size ? small_size : std::max({block_size, held + count, capacity_ * 2});
+    char* larger = allocate(capacity);
+    std::copy_n(data(), held, larger);
+    clear();
+    data_ = larger;
+    capacity_ = capacity;
+  } else if (held > 0) {
+    std::memmove(data_, data(), held);
   }
-  return {data_ + end_, capacity_ - end_};
+  begin_ = 0;
+  end_ = held;
 }
 
-void Buffer::append(std::string_view bytes) {
-  if (bytes.empty()) return;
-  std::memcpy(room(bytes.size()).data(), bytes.data(), bytes.size());
-  commit(bytes.size());
-}
-
-void Buffer::clear() {
-  if (data_ == nullptr) return;
+void Buffer::give_back() {
   if (wipes_) explicit_bzero(data_, std::max<std::size_t>(std::exchange(farthest_, 0), end_));
   std::unique_ptr<char[]> block(std::exchange(data_, nullptr));
   if (capacity_ == block_size && free_blocks.size() < kept_blocks) free_blocks.push_back(std::move(block));

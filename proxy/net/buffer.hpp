@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -29,19 +30,31 @@ class Buffer {
   // The bytes stay where they are until `room`, `append`, `rest` or `clear`.
   void consume(std::size_t count) { begin_ += count; }
   // At least `count` bytes to write into, before `commit`.
-  std::span<char> room(std::size_t count);
+  std::span<char> room(std::size_t count) {
+    if (capacity_ - end_ < count || empty()) make_room(count);
+    return {data_ + end_, capacity_ - end_};
+  }
   void commit(std::size_t count) { end_ += count; }
-  void append(std::string_view bytes);
+  void append(std::string_view bytes) {
+    if (bytes.empty()) return;
+    std::memcpy(room(bytes.size()).data(), bytes.data(), bytes.size());
+    commit(bytes.size());
+  }
   // Gives the memory back if nothing is queued.
   void rest() {
     if (empty()) clear();
   }
-  void clear();
+  void clear() {
+    if (data_ != nullptr) give_back();
+  }
   void swap(Buffer& other) noexcept;
   // From now on, memory is overwritten before it is given back.
   void wipe_after_use() { wipes_ = true; }
 
  private:
+  void make_room(std::size_t count);
+  void give_back();
+
   char* data_ = nullptr;
   std::size_t capacity_ = 0, begin_ = 0, end_ = 0;
   std::uint32_t farthest_ = 0;  // The greatest `end_` before the queue last moved.

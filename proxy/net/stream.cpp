@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cstring>
 #include <new>
 
@@ -13,7 +14,7 @@
 namespace sallyport::net {
 namespace {
 
-constexpr std::size_t record_size = SSL3_RT_MAX_PLAIN_LENGTH;
+static_assert(record_size == SSL3_RT_MAX_PLAIN_LENGTH);
 constexpr std::chrono::seconds linger_in_all{30};
 constexpr std::chrono::seconds linger_in_silence{2};
 constexpr std::chrono::milliseconds hang_up_poll{500};
@@ -82,10 +83,13 @@ Io Stream::receive() {
 }
 
 void Stream::decrypt() {
-  while (end_ == Io::ok && !received_.empty()) {
+  for (std::size_t pending = 0; end_ == Io::ok && pending + received_.size() > 0;) {
+    // A record that began in an earlier read may be larger than this room, and is then taken in two.
+    const std::span<char> room = input_.room(std::min(record_size, pending + received_.size()));
     std::size_t count = 0;
-    if (SSL_read_ex(ssl_, input_.room(record_size).data(), record_size, &count) == 1) {
+    if (SSL_read_ex(ssl_, room.data(), room.size(), &count) == 1) {
       input_.commit(count);
+      pending = count == room.size() ? SSL_pending(ssl_) : 0;
       continue;
     }
     // SSL_get_error believes the thread's error queue. Clearing that before every call is slow, so it is
@@ -124,17 +128,13 @@ void Stream::seal() {
   staged_.clear();
 }
 
-void Stream::write(std::string_view bytes) {
-  if (!is_tls()) return output_.append(bytes);
-  if (staged_.size() + bytes.size() >= record_size) {
-    const std::size_t topping = staged_.empty() ? 0 : record_size - staged_.size();
-    staged_.append(bytes.substr(0, topping));
-    seal();
-    const std::size_t whole_records = (bytes.size() - topping) / record_size * record_size;
-    encrypt(bytes.substr(topping, whole_records));
-    bytes.remove_prefix(topping + whole_records);
-  }
-  staged_.append(bytes);
+void Stream::write_records(std::string_view bytes) {
+  const std::size_t topping = staged_.empty() ? 0 : record_size - staged_.size();
+  staged_.append(bytes.substr(0, topping));
+  seal();
+  const std::size_t whole_records = (bytes.size() - topping) / record_size * record_size;
+  encrypt(bytes.substr(topping, whole_records));
+  staged_.append(bytes.substr(topping + whole_records));
 }
 
 Task<bool> Stream::flush() {
@@ -156,10 +156,10 @@ Task<bool> Stream::shut_down() {
   co_return flushed&& shutdown(socket_.fd(), SHUT_WR) == 0;
 }
 
-Task<> Stream::linger() {
+Task<> Stream::linger(bool expects_input) {
   const Instant deadline = Clock::now() + linger_in_all;
   const auto flushed = co_await within(deadline, shut_down());
-  while (flushed.value_or(false) && end_ == Io::ok && Clock::now() < deadline) {
+  while (expects_input && flushed.value_or(false) && end_ == Io::ok && Clock::now() < deadline) {
     received_.clear();
     input_.clear();
     const bool readable = co_await socket_.readable(Clock::now() + linger_in_silence);

@@ -13,6 +13,8 @@ struct bio_method_st;
 
 namespace sallyport::net {
 
+constexpr std::size_t record_size = std::size_t{16} * 1024;  // The most plaintext in a TLS record.
+
 enum class Io : std::uint8_t {
   ok,
   closed,  // The peer ended its side in good order.
@@ -35,7 +37,10 @@ class Stream {
   Task<Io> fill(Instant deadline = never);
 
   // Only queues: the caller bounds the queue by awaiting `flush`.
-  void write(std::string_view bytes);
+  void write(std::string_view bytes) {
+    if (is_tls() && staged_.size() + bytes.size() >= record_size) return write_records(bytes);
+    (is_tls() ? staged_ : output_).append(bytes);
+  }
   // Call before writing a secret: from then on, what was queued in the clear is wiped once it has left.
   void carry_secrets() { (is_tls() ? staged_ : output_).wipe_after_use(); }
   std::size_t unsent() const { return staged_.size() + output_.size(); }
@@ -44,7 +49,7 @@ class Stream {
   Task<bool> shut_down();
   // The same, then discards input for a while: closing over unread bytes would reset the peer before it reads our
   // reply.
-  Task<> linger();
+  Task<> linger(bool expects_input = true);
   // Whether closing resets the connection, so that the peer cannot take the end for a clean one.
   void reset_on_close(bool reset);
 
@@ -64,6 +69,7 @@ class Stream {
   void decrypt();
   void encrypt(std::string_view bytes);
   void seal();
+  void write_records(std::string_view bytes);
   static bio_method_st* batching_method();
 
   Descriptor socket_;

@@ -10,17 +10,11 @@
 
 namespace sallyport::net {
 
-// Frames are recycled on their thread.
-struct PooledFrame {
-  static void* operator new(std::size_t size);
-  static void operator delete(void* frame, std::size_t size) noexcept;
-};
-
 // It starts when it is awaited or given to `start`. Arguments passed by reference must outlive it.
 template <class T = Done>
 class [[nodiscard]] Task {
  public:
-  struct promise_type : PooledFrame {
+  struct promise_type {
     std::optional<T> value;
     std::exception_ptr exception;
     std::coroutine_handle<> parent = std::noop_coroutine();

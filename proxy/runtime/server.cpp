@@ -12,6 +12,7 @@
 #include "proxy/net/socket.hpp"
 #include "proxy/runtime/control/socket.hpp"
 #include "proxy/runtime/control/tcp.hpp"
+#include "proxy/runtime/memory.hpp"
 #include "proxy/runtime/namespaces.hpp"
 #include "proxy/runtime/registry.hpp"
 #include "proxy/runtime/reloader.hpp"
@@ -20,6 +21,7 @@
 namespace sallyport::runtime {
 namespace {
 
+constexpr std::chrono::seconds release_interval{4};
 constexpr std::chrono::milliseconds housekeeping_interval{500};
 // After the drain: for recording the end, exporting the last events and revoking leases.
 constexpr std::chrono::seconds time_to_close{30};
@@ -63,6 +65,13 @@ bool is_busy(const ControlApi& api) {
   return api.runtime.connections() > 0 || api.calls_under_way > 0;
 }
 
+net::Task<> keep_memory_small() {
+  for (;;) {
+    release_free_memory();
+    co_await net::sleep_until(net::Clock::now() + release_interval);
+  }
+}
+
 net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, ControlListeners control,
                 UniqueFd signal_fd) {
   Reloader reloader(config, api, current);
@@ -72,6 +81,7 @@ net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, Cont
   net::TaskSet serving;
   serving.spawn(api.registry.run());
   serving.spawn(reloader.run());
+  serving.spawn(keep_memory_small());
   serving.spawn(serve_control(std::move(control.socket), api));
   if (control.tcp) serving.spawn(serve_control_on_tcp(std::move(control.tcp), api, current.admin));
   tell_service_manager(ServiceState::ready);

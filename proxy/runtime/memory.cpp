@@ -1,0 +1,15 @@
+#include "proxy/runtime/memory.hpp"
+
+#ifdef SALLYPORT_TCMALLOC
+#include <gperftools/malloc_extension_c.h>
+#endif
+
+namespace sallyport::runtime {
+
+void release_free_memory() {
+#ifdef SALLYPORT_TCMALLOC
+  MallocExtension_ReleaseFreeMemory();
+#endif
+}
+
+}  // namespace sallyport::runtime

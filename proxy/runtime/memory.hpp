@@ -1,0 +1,9 @@
+// The allocator keeps what is freed, for the next burst of requests.
+#pragma once
+
+namespace sallyport::runtime {
+
+// Gives the system the pages that are wholly free.
+void release_free_memory();
+
+}  // namespace sallyport::runtime
