@@ -67,7 +67,7 @@ Task<Outcome<bool>> Relay::respond() {
   checkpoint_.event.status = head->status;
   head = Failure();  // A long stream need not keep its head.
   last_progress_ = net::resumed_at();
-  changed_.notify();
+  if (status() == 101) changed_.notify();
   auto pumped = co_await pump(*body, client_, first);
   co_return pumped;
 }

@@ -31,11 +31,11 @@ Failure closed_to(const Authority& target, const policy::Reach& reach) {
 
 class Tunnel {
  public:
-  Tunnel(Connection& connection, Entrance entrance)
+  Tunnel(Connection& connection, Entrance& entrance)
       : connection_(connection),
         stream_(connection.stream),
         limits_(connection.worker.services.limits),
-        entrance_(std::move(entrance)) {}
+        entrance_(entrance) {}
 
   // The kind of HTTP that it carries; nothing once the connection has been dealt with otherwise.
   Task<std::optional<net::Protocol>> open();
@@ -58,7 +58,7 @@ class Tunnel {
   Connection& connection_;
   net::Stream& stream_;
   const net::Limits& limits_;
-  Entrance entrance_;
+  Entrance& entrance_;
 };
 
 void Tunnel::turn_away(Scheme scheme, const Authority& authority, const Failure& failure) {
@@ -210,7 +210,7 @@ Task<bool> serve_requested_tunnel(Connection& connection, Authority target, Tunn
 }
 
 Task<> serve_tunnel(Connection& connection, Entrance entrance) {
-  Tunnel tunnel(connection, std::move(entrance));
+  Tunnel tunnel(connection, entrance);
   const auto protocol = co_await tunnel.open();
   if (!protocol) co_return Done{};
   Task<> serving = protocol == net::Protocol::http2 ? tunnel.serve_http2() : tunnel.serve_http1();

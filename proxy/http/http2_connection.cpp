@@ -283,17 +283,28 @@ Task<> Http2Connection::receive() {
   }
 }
 
+// Moves one frame to the stream's queue. False if there is none, or no room.
+bool Http2Connection::produce() {
+  if (given_up_ || stream_.unsent() >= (net::is_contended() ? net::small_batch_size : net::batch_size)) return false;
+  const std::uint8_t* bytes = nullptr;
+  const ssize_t size = nghttp2_session_mem_send(session_, &bytes);
+  if (size < 0) give_up();
+  if (size == 0) abandoned_bytes_ = 0;
+  if (size > 0) stream_.write(text_of(bytes, size));
+  return size > 0;
+}
+
+// A writer that frames its own piece need not wait, and ends while its memory is still in the processor's cache.
+void Http2Connection::send_at_once() {
+  while (produce()) {
+  }
+  has_output_.notify();
+}
+
 Task<> Http2Connection::send() {
-  while (nghttp2_session_want_read(session_) != 0 || nghttp2_session_want_write(session_) != 0) {
-    while (stream_.unsent() < (net::is_contended() ? net::small_batch_size : net::batch_size)) {
-      const std::uint8_t* bytes = nullptr;
-      const ssize_t size = nghttp2_session_mem_send(session_, &bytes);
-      if (size < 0) co_return Done{};
-      if (size == 0) {
-        abandoned_bytes_ = 0;
-        break;
-      }
-      stream_.write(text_of(bytes, size));
+  while (nghttp2_session_want_read(session_) != 0 || nghttp2_session_want_write(session_) != 0 ||
+         stream_.unsent() > 0) {
+    while (produce()) {
       if (net::is_contended()) co_await net::give_way();
     }
     if (stream_.unsent() == 0) {

@@ -44,6 +44,8 @@ class Http2Connection {
 
   Task<> receive();
   Task<> send();
+  bool produce();
+  void send_at_once();
   void end();
   void carry_secrets();
   void abandon_heads(Http2Stream& stream);

@@ -114,7 +114,7 @@ Task<bool> Http2Stream::write(Piece piece) {
   outgoing_ = &piece;
   if (!closed_ && (piece.last || !piece.bytes.empty())) {
     nghttp2_session_resume_data(connection_->session_, id_);
-    connection_->has_output_.notify();
+    connection_->send_at_once();
   }
   for (;;) {
     if (we_ended_) co_return true;

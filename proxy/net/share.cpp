@@ -86,14 +86,13 @@ void Share::enter() const {
 }
 
 void Pause::await_suspend(std::coroutine_handle<> paused) noexcept {
-  RunQueue& queue = *scheduler.current;
   waiter.coroutine = paused;
-  queue.woken.insert(keeps_place ? queue.woken.begin() : queue.woken.end(), waiter);
-  scheduler.note_runnable(queue);
+  waiter.queue = scheduler.current;
+  make_runnable(waiter, place);
 }
 
 Pause give_way() {
-  return {Clock::now() >= scheduler.slice_ends, true};
+  return {Clock::now() >= scheduler.slice_ends, Place::front};
 }
 
 bool is_contended() {
@@ -113,8 +112,9 @@ void leave_share() {
   scheduler.now = Clock::now();
 }
 
-void make_runnable(Waiter& waiter) {
-  waiter.queue->woken.push_back(waiter);
+void make_runnable(Waiter& waiter, Place place) {
+  auto& woken = waiter.queue->woken;
+  woken.insert(place == Place::front ? woken.begin() : woken.end(), waiter);
   scheduler.note_runnable(*waiter.queue);
 }
 

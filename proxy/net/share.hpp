@@ -20,9 +20,13 @@ class Share {
   RunQueue* queue_;
 };
 
+// Among the woken coroutines of one share.
+enum class Place : bool { front, back };
+
 // A wait that only lets others run.
 struct Pause {
-  bool needed, keeps_place;
+  bool needed;
+  Place place;
   Waiter waiter{nullptr, never};
 
   bool await_ready() const noexcept { return !needed; }
@@ -32,7 +36,7 @@ struct Pause {
 
 // Goes behind the woken coroutines of its own share.
 inline Pause go_to_the_back() {
-  return {true, false};
+  return {true, Place::back};
 }
 // For a loop that may never wait: lets other shares in once the slice is used up.
 Pause give_way();
@@ -44,7 +48,7 @@ Instant resumed_at();
 // For signals and the loop.
 RunQueue* current_queue();
 void leave_share();
-void make_runnable(Waiter& waiter);
+void make_runnable(Waiter& waiter, Place place);
 bool has_runnable();
 // Resumes coroutines until it is time to look for new events. True if some are left.
 bool run_a_slice();

@@ -7,11 +7,11 @@ namespace {
 
 thread_local List<Waiter, &Waiter::timed> with_deadline;
 
-void wake(Waiter& waiter, bool satisfied) {
+void wake(Waiter& waiter, bool satisfied, Place place = Place::back) {
   waiter.satisfied = satisfied;
   waiter.queued.unlink();
   waiter.timed.unlink();
-  make_runnable(waiter);
+  make_runnable(waiter, place);
 }
 
 }  // namespace
@@ -25,6 +25,10 @@ void Waiter::await_suspend(std::coroutine_handle<> waiting) noexcept {
 
 void Signal::wake_all() {
   while (!waiters_.empty()) wake(waiters_.front(), true);
+}
+
+void Signal::hand_over() {
+  while (!waiters_.empty()) wake(waiters_.back(), true, Place::front);
 }
 
 void run_woken() {

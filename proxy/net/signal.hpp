@@ -46,6 +46,8 @@ class Signal {
   void notify() {
     if (!waiters_.empty()) wake_all();
   }
+  // The waiters go ahead of the others in their share, since they go on with what the caller has just worked on.
+  void hand_over();
 
  private:
   friend Waiter;

@@ -22,7 +22,7 @@ class [[nodiscard]] Task {
 
     struct Finish : std::suspend_always {
       std::coroutine_handle<> await_suspend(std::coroutine_handle<promise_type> self) const noexcept {
-        if (self.promise().finished != nullptr) self.promise().finished->notify();
+        if (self.promise().finished != nullptr) self.promise().finished->hand_over();
         return self.promise().parent;
       }
     };
