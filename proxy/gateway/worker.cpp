@@ -16,7 +16,7 @@ const std::shared_ptr<const Terms>& Caller::terms() {
 }
 
 Connection::Connection(Worker& owner, UniqueFd socket, Endpoint from)
-    : worker(owner), stream(net::Descriptor(std::move(socket))), peer(from) {
+    : worker(owner), stream(net::Descriptor(std::move(socket)), net::Stream::Socket::tcp), peer(from) {
   ++worker.services.connections;
 }
 

@@ -108,7 +108,7 @@ Task<bool> Http1Writer::write(Piece piece) {
     stream_.write("\r\n");
   }
   const bool closing = piece.last && framing_ == Framing::until_close;
-  Task<bool> sending = closing ? stream_.shut_down() : stream_.flush();
+  Task<bool> sending = closing || (piece.last && closes_) ? stream_.shut_down() : stream_.flush();
   const bool sent = co_await sending;
   if (closing) stream_.reset_on_close(false);
   done_ = sent && piece.last;

@@ -48,6 +48,8 @@ class Http1Writer {
   void begin(const Body& body, bool may_chunk);
   // From here on, pieces go out as they are, and the last one ends our side of the connection.
   void begin_raw();
+  // Ends our side of the connection along with the last piece.
+  void close_at_end() { closes_ = true; }
   Task<bool> write(Piece piece);
   // Whether the last piece has been sent.
   bool done() const { return done_; }
@@ -59,7 +61,7 @@ class Http1Writer {
  private:
   net::Stream& stream_;
   Framing framing_ = Framing::none;
-  bool done_ = false;
+  bool done_ = false, closes_ = false;
 };
 
 }  // namespace sallyport::http

@@ -101,6 +101,7 @@ void Http1Client::send_head(const ResponseHead& head) {
   Body body = head.body;
   const bool could_have_body = head_.method != "HEAD" && head.status != 204 && head.status != 304;
   if (!body.follows && could_have_body) body.length = 0;
+  if (asked_to_close_ && reader_.done()) writer_.close_at_end();
   writer_.begin(body, !old);
 }
 

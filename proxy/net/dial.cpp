@@ -34,7 +34,7 @@ Task<Result<Dialled>> attempt(Endpoint peer) {
   socklen_t size = sizeof code;
   getsockopt(watched.fd(), SOL_SOCKET, SO_ERROR, &code, &size);
   if (code != 0) co_return system_error("cannot connect", code);
-  Dialled dialled{std::make_unique<Stream>(std::move(watched)), peer};
+  Dialled dialled{std::make_unique<Stream>(std::move(watched), Stream::Socket::tcp), peer};
   co_return dialled;
 }
 

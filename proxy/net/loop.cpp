@@ -16,7 +16,7 @@ namespace {
 using Work = std::vector<std::function<void()>>;
 
 constexpr std::size_t events_in_a_poll = 256;
-constexpr std::chrono::milliseconds longest_turn{1};
+constexpr std::chrono::milliseconds longest_turn{4};
 // After these a short read does not show that nothing is left: the end, or bytes behind an urgent one.
 constexpr std::uint32_t lasting_events = EPOLLRDHUP | EPOLLHUP | EPOLLERR | EPOLLPRI;
 
@@ -116,9 +116,10 @@ void Loop::run(Task<> main) {
       leave_share();
       State::carry_out(own.posted);
     }
-    const bool more = run_a_slice();
+    const bool idle = !has_runnable();
+    run_a_slice();
     if (main.done()) break;
-    if (!more || resumed_at() - turn_began > longest_turn) {
+    if (idle || resumed_at() - turn_began > longest_turn) {
       State::carry_out(own.for_turn_end);
       turn_began = resumed_at();
     }

@@ -18,7 +18,7 @@ class Loop {
   void run(Task<> main);
   // Safe from any thread.
   void post(std::function<void()> work);
-  // From its own thread: `work` runs once no coroutine is woken, or within about a millisecond.
+  // From its own thread: `work` runs before the loop next sleeps, or within a few milliseconds.
   void at_turn_end(std::function<void()> work);
 
  private:

@@ -6,10 +6,12 @@
 #include <array>
 #include <vector>
 
+#include "proxy/net/share.hpp"
+
 namespace sallyport::net {
 namespace {
 
-constexpr int pipe_size = 256 * 1024;
+constexpr int pipe_size = 1024 * 1024;
 // A stream whose reader stalls keeps its pipe, so without a bound it would cost six descriptors.
 constexpr std::size_t most_pipes = 8;
 
@@ -57,7 +59,7 @@ Task<Io> send_buffered(Stream& from, Stream& to, const Admit& admit) {
 
 Task<Io> send_through(std::unique_ptr<Pipe> pipe, Stream& from, Stream& to, const Admit& admit) {
   from.socket().note_read();
-  ssize_t held = move_bytes(from.socket().fd(), pipe->in.get(), pipe_size);
+  ssize_t held = move_bytes(from.socket().fd(), pipe->in.get(), is_contended() ? batch_size : pipe_size);
   const bool ended = held == 0;
   if (held < 0 ? errno != EAGAIN : !admit(held)) co_return Io::failed;
   while (held > 0) {

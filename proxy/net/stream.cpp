@@ -49,7 +49,7 @@ BIO_METHOD* Stream::batching_method() {
   return method;
 }
 
-Stream::Stream(Descriptor socket) : socket_(std::move(socket)) {}
+Stream::Stream(Descriptor socket, Socket kind) : socket_(std::move(socket)), kind_(kind) {}
 
 Stream::~Stream() {
   SSL_free(ssl_);
@@ -69,8 +69,7 @@ Io Stream::receive() {
   Buffer& into = is_tls() ? received_ : input_;
   const ssize_t asked = is_contended() ? small_batch_size : batch_size;
   const ssize_t count = recv(socket_.fd(), into.room(asked).data(), asked, 0);
-  // A plain stream may be a Unix socket, whose reads also stop at a passed descriptor.
-  if (is_tls() && count > 0 && count < asked) {
+  if (kind_ == Socket::tcp && count > 0 && count < asked) {
     socket_.note_emptied();
   } else {
     socket_.note_read();
@@ -137,10 +136,10 @@ void Stream::write_records(std::string_view bytes) {
   staged_.append(bytes.substr(topping + whole_records));
 }
 
-Task<bool> Stream::flush() {
+Task<bool> Stream::send_queued(int flags) {
   seal();
   while (!output_.empty() && !broken_) {
-    const ssize_t count = send(socket_.fd(), output_.data(), output_.size(), MSG_NOSIGNAL);
+    const ssize_t count = send(socket_.fd(), output_.data(), output_.size(), MSG_NOSIGNAL | flags);
     if (count > 0) output_.consume(count);
     broken_ = count < 0 && errno != EAGAIN && errno != EINTR;
     if (!output_.empty() && !broken_) co_await socket_.writable();
@@ -150,10 +149,13 @@ Task<bool> Stream::flush() {
 }
 
 Task<bool> Stream::shut_down() {
+  if (shut_) co_return true;
   seal();
   if (is_tls() && end_ != Io::failed && SSL_shutdown(ssl_) < 0) ERR_clear_error();
-  const bool flushed = co_await flush();
-  co_return flushed&& shutdown(socket_.fd(), SHUT_WR) == 0;
+  // The last bytes and the end then leave as one packet.
+  const bool flushed = co_await send_queued(MSG_MORE);
+  shut_ = flushed && shutdown(socket_.fd(), SHUT_WR) == 0;
+  co_return shut_;
 }
 
 Task<> Stream::linger(bool expects_input) {

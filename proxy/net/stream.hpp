@@ -26,7 +26,10 @@ enum class Io : std::uint8_t {
 // One task may read while another writes.
 class Stream {
  public:
-  explicit Stream(Descriptor socket);
+  // A short read from TCP shows that nothing is left. One from a Unix socket may have stopped at a passed descriptor.
+  enum class Socket : bool { any, tcp };
+
+  explicit Stream(Descriptor socket, Socket kind = Socket::any);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream();
@@ -44,7 +47,7 @@ class Stream {
   // Call before writing a secret: from then on, what was queued in the clear is wiped once it has left.
   void carry_secrets() { (is_tls() ? staged_ : output_).wipe_after_use(); }
   std::size_t unsent() const { return staged_.size() + output_.size(); }
-  Task<bool> flush();
+  Task<bool> flush() { return send_queued(0); }
   // Flushes, then ends our side in good order.
   Task<bool> shut_down();
   // The same, then discards input for a while: closing over unread bytes would reset the peer before it reads our
@@ -69,6 +72,7 @@ class Stream {
   void decrypt();
   void encrypt(std::string_view bytes);
   void seal();
+  Task<bool> send_queued(int flags);
   void write_records(std::string_view bytes);
   static bio_method_st* batching_method();
 
@@ -78,7 +82,8 @@ class Stream {
   Buffer staged_, output_;             // Less than one record of plaintext, and what is ready for the socket.
   std::unique_ptr<std::string> tape_;  // While a hello is read, the bytes that OpenSSL took.
   Io end_ = Io::ok;
-  bool broken_ = false;
+  Socket kind_;
+  bool broken_ = false, shut_ = false;
 };
 
 }  // namespace sallyport::net

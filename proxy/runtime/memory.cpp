@@ -8,6 +8,7 @@ namespace sallyport::runtime {
 
 void release_free_memory() {
 #ifdef SALLYPORT_TCMALLOC
+  MallocExtension_MarkThreadIdle();
   MallocExtension_ReleaseFreeMemory();
 #endif
 }
