@@ -41,8 +41,8 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-# Code that no request waits for is optimised less, which saves a third of its build time.
-set(cold_options $<$<CONFIG:Release>:-O1>)
+# Code that no request waits for is optimised for size, which saves memory and build time.
+set(cold_options $<$<CONFIG:Release>:-Os>)
 if(SALLYPORT_SANITIZE)
   include(tests/sanitizers.cmake)
 endif()

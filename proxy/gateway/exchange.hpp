@@ -10,8 +10,8 @@ struct Entrance {
   std::optional<policy::Scheme> scheme;  // Nothing on the forward proxy, where each request has a whole URL.
   std::optional<Host> host;
   std::optional<std::uint16_t> port;
-  std::optional<Host> default_host;  // For a request that names none.
-  std::optional<Failure> refusal;    // Set if nothing can be allowed here.
+  std::optional<Host> default_host;        // For a request that names none.
+  std::unique_ptr<const Failure> refusal;  // Set if nothing can be allowed here.
 };
 
 Task<> run_exchange(Connection& connection, const Entrance& entrance, http::ClientStream& client);

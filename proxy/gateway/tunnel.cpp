@@ -39,7 +39,7 @@ class Tunnel {
 
   // The kind of HTTP that it carries; nothing once the connection has been dealt with otherwise.
   Task<std::optional<net::Protocol>> open();
-  Task<> serve_http1();
+  bool is_single_use() const { return connection_.excess() > 0; }
   Task<> serve_http2();
 
  private:
@@ -53,7 +53,6 @@ class Tunnel {
   Task<> pass_on(Scheme scheme, Authority authority);
   Task<> pass_tls_through(Authority authority, const net::Hello& hello, bool names_another);
   Task<std::optional<net::Protocol>> open_tls();
-  bool is_single_use() const { return connection_.excess() > 0; }
 
   Connection& connection_;
   net::Stream& stream_;
@@ -116,8 +115,9 @@ Task<std::optional<net::Protocol>> Tunnel::open_tls() {
     co_return std::nullopt;
   }
   if (names_another) {
-    entrance_.refusal = {Reason::authority_mismatch, concat("the TLS server name is ", name->text(),
-                                                            ", but the connection is to ", authority.text())};
+    entrance_.refusal = std::make_unique<Failure>(
+        Failure{Reason::authority_mismatch,
+                concat("the TLS server name is ", name->text(), ", but the connection is to ", authority.text())});
   }
   const auto agreed = co_await net::within(deadline, tls.accept(stream_, name ? *name : authority.host));
   if (agreed && *agreed) co_return **agreed;
@@ -137,16 +137,6 @@ Task<> Tunnel::serve_http2() {
   const std::atomic<bool>& draining = connection_.worker.services.draining;
   co_await net::within(deadline, http::serve_http2(stream_, limits_, connection_.caller()->budget, draining, handle));
   co_return Done{};
-}
-
-Task<> Tunnel::serve_http1() {
-  http::Http1Client client(stream_, limits_);
-  for (;;) {
-    const bool has_request = co_await client.next();
-    if (!has_request) co_return Done{};
-    if (is_single_use() || connection_.worker.services.draining) client.close_after_response();
-    co_await run_exchange(connection_, entrance_, client);
-  }
 }
 
 Task<std::optional<net::Protocol>> Tunnel::open() {
@@ -179,31 +169,35 @@ Outcome<Done> check_reach(Checkpoint& checkpoint, const Authority& target, const
   return closed_to(target, open);
 }
 
+enum class Answer : std::uint8_t { refused, relayed, opened };
+
+// Apart from its caller, so that an idle tunnel does not keep this large frame.
+Task<Answer> answer_request(Connection& connection, const Authority& target, TunnelReply& reply) {
+  const auto terms = connection.caller() ? connection.caller()->terms() : nullptr;
+  const policy::Reach open = terms ? terms->binding->reach(target) : policy::Reach();
+  const Scheme guess = target.port == 443 ? Scheme::https : target.port == 80 ? Scheme::http : Scheme::tcp;
+  RawStream raw(connection, open.tcp ? Scheme::tcp : guess, target);
+  Outcome<Done> outcome = raw.checkpoint().check_session();
+  if (outcome) outcome = check_reach(raw.checkpoint(), target, open);
+  if (outcome && open.tcp) {
+    outcome = co_await raw.open();
+  }
+  if (!outcome) {
+    co_await reply.refuse(raw.checkpoint(), outcome.error());
+    co_return Answer::refused;
+  }
+  if (!open.tcp) raw.checkpoint().leave_to_its_contents();
+  co_await reply.accept();
+  if (!open.tcp) co_return Answer::opened;
+  co_await raw.relay();
+  co_return Answer::relayed;
+}
+
 }  // namespace
 
 Task<bool> serve_requested_tunnel(Connection& connection, Authority target, TunnelReply& reply) {
-  policy::Reach open;
-  {
-    const auto terms = connection.caller() ? connection.caller()->terms() : nullptr;
-    if (terms) open = terms->binding->reach(target);
-    const Scheme guess = target.port == 443 ? Scheme::https : target.port == 80 ? Scheme::http : Scheme::tcp;
-    RawStream raw(connection, open.tcp ? Scheme::tcp : guess, target);
-    Outcome<Done> outcome = raw.checkpoint().check_session();
-    if (outcome) outcome = check_reach(raw.checkpoint(), target, open);
-    if (outcome && open.tcp) {
-      outcome = co_await raw.open();
-    }
-    if (!outcome) {
-      co_await reply.refuse(raw.checkpoint(), outcome.error());
-      co_return false;
-    }
-    if (!open.tcp) raw.checkpoint().leave_to_its_contents();
-    co_await reply.accept();
-    if (open.tcp) {
-      co_await raw.relay();
-      co_return true;
-    }
-  }
+  const Answer answer = co_await answer_request(connection, target, reply);
+  if (answer != Answer::opened) co_return answer == Answer::relayed;
   Entrance entrance{std::nullopt, std::move(target.host), target.port};
   co_await serve_tunnel(connection, std::move(entrance));
   co_return true;
@@ -212,10 +206,15 @@ Task<bool> serve_requested_tunnel(Connection& connection, Authority target, Tunn
 Task<> serve_tunnel(Connection& connection, Entrance entrance) {
   Tunnel tunnel(connection, entrance);
   const auto protocol = co_await tunnel.open();
-  if (!protocol) co_return Done{};
-  Task<> serving = protocol == net::Protocol::http2 ? tunnel.serve_http2() : tunnel.serve_http1();
-  co_await serving;
-  co_return Done{};
+  if (protocol == net::Protocol::http2) co_await tunnel.serve_http2();
+  if (protocol != net::Protocol::http1) co_return Done{};
+  http::Http1Client client(connection.stream, connection.worker.services.limits);
+  for (;;) {
+    const bool has_request = co_await client.next();
+    if (!has_request) co_return Done{};
+    if (tunnel.is_single_use() || connection.worker.services.draining) client.close_after_response();
+    co_await run_exchange(connection, entrance, client);
+  }
 }
 
 }  // namespace sallyport::gateway

@@ -50,6 +50,7 @@ Task<bool> Http1Client::next() {
   std::size_t scanned = 0;
   bool begun = false;
   net::Instant deadline = net::resumed_at() + limits_.idle_client_timeout;
+  co_await stream_.arrival(deadline);
   while (!take_head(scanned)) {
     if (!stream_.input().empty() && !std::exchange(begun, true)) deadline = net::Clock::now() + limits_.head_timeout;
     const net::Io io = co_await stream_.fill(deadline);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -32,24 +33,25 @@ char* allocate(std::size_t capacity) {
 
 void Buffer::make_room(std::size_t count) {
   const std::size_t held = size();
-  if (wipes_) farthest_ = std::max(farthest_, static_cast<std::uint32_t>(end_));
+  if (wipes_) farthest_ = std::max(farthest_, end_);
   if (capacity_ - held < count) {
     const std::size_t capacity =
-        held + count <= small_size ? small_size : std::max({block_size, held + count, capacity_ * 2});
+        held + count <= small_size ? small_size : std::max({block_size, held + count, std::size_t{capacity_} * 2});
+    if (capacity > UINT32_MAX) throw std::bad_alloc();
     char* larger = allocate(capacity);
     std::copy_n(data(), held, larger);
     clear();
     data_ = larger;
-    capacity_ = capacity;
+    capacity_ = static_cast<std::uint32_t>(capacity);
   } else if (held > 0) {
     std::memmove(data_, data(), held);
   }
   begin_ = 0;
-  end_ = held;
+  end_ = static_cast<std::uint32_t>(held);
 }
 
 void Buffer::give_back() {
-  if (wipes_) explicit_bzero(data_, std::max<std::size_t>(std::exchange(farthest_, 0), end_));
+  if (wipes_) explicit_bzero(data_, std::max(std::exchange(farthest_, 0), end_));
   std::unique_ptr<char[]> block(std::exchange(data_, nullptr));
   if (capacity_ == block_size && free_blocks.size() < kept_blocks) free_blocks.push_back(std::move(block));
   capacity_ = begin_ = end_ = 0;

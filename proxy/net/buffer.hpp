@@ -28,13 +28,13 @@ class Buffer {
   bool empty() const { return begin_ == end_; }
 
   // The bytes stay where they are until `room`, `append`, `rest` or `clear`.
-  void consume(std::size_t count) { begin_ += count; }
+  void consume(std::size_t count) { begin_ += static_cast<std::uint32_t>(count); }
   // At least `count` bytes to write into, before `commit`.
   std::span<char> room(std::size_t count) {
     if (capacity_ - end_ < count || empty()) make_room(count);
     return {data_ + end_, capacity_ - end_};
   }
-  void commit(std::size_t count) { end_ += count; }
+  void commit(std::size_t count) { end_ += static_cast<std::uint32_t>(count); }
   void append(std::string_view bytes) {
     if (bytes.empty()) return;
     std::memcpy(room(bytes.size()).data(), bytes.data(), bytes.size());
@@ -56,7 +56,8 @@ class Buffer {
   void give_back();
 
   char* data_ = nullptr;
-  std::size_t capacity_ = 0, begin_ = 0, end_ = 0;
+  // Narrow, since an idle connection has four buffers.
+  std::uint32_t capacity_ = 0, begin_ = 0, end_ = 0;
   std::uint32_t farthest_ = 0;  // The greatest `end_` before the queue last moved.
   bool wipes_ = false;
 };

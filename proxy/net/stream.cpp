@@ -39,7 +39,7 @@ BIO_METHOD* Stream::batching_method() {
       BIO_clear_retry_flags(bio);
       *taken = stream.received_.view().copy(bytes, size);
       stream.received_.consume(*taken);
-      if (stream.tape_) stream.tape_->append(bytes, *taken);
+      if (stream.tape_) stream.tape_->bytes.append(bytes, *taken);
       if (*taken == 0) BIO_set_retry_read(bio);
       return *taken == 0 ? 0 : 1;
     });
@@ -113,6 +113,12 @@ Task<Io> Stream::fill(Instant deadline) {
     if (!readable || (deadline != never && resumed_at() > deadline)) co_return Io::timed_out;
     receive();
   }
+}
+
+Waiter Stream::arrival(Instant deadline) {
+  input_.rest();
+  if (end_ != Io::ok || !input_.empty() || !received_.empty()) return Waiter{nullptr, never, true};
+  return socket_.readable(deadline);
 }
 
 void Stream::encrypt(std::string_view bytes) {

@@ -23,6 +23,8 @@ enum class Io : std::uint8_t {
   timed_out,
 };
 
+struct Hello;
+
 // One task may read while another writes.
 class Stream {
  public:
@@ -38,6 +40,8 @@ class Stream {
   Buffer& input() { return input_; }
   // Adds at least one byte to `input`, and at most about a batch.
   Task<Io> fill(Instant deadline = never);
+  // For a long wait before `fill`, which would hold a frame throughout.
+  Waiter arrival(Instant deadline);
 
   // Only queues: the caller bounds the queue by awaiting `flush`.
   void write(std::string_view bytes) {
@@ -67,6 +71,12 @@ class Stream {
  private:
   friend class Handshake;
 
+  // While a hello is read: the bytes that OpenSSL took, and where to describe them.
+  struct Tape {
+    std::string bytes;
+    Hello* hello;
+  };
+
   void start_tls(SSL_CTX* context);
   Io receive();
   void decrypt();
@@ -78,9 +88,9 @@ class Stream {
 
   Descriptor socket_;
   SSL* ssl_ = nullptr;
-  Buffer received_, input_;            // Ciphertext, and what it decrypts to.
-  Buffer staged_, output_;             // Less than one record of plaintext, and what is ready for the socket.
-  std::unique_ptr<std::string> tape_;  // While a hello is read, the bytes that OpenSSL took.
+  Buffer received_, input_;  // Ciphertext, and what it decrypts to.
+  Buffer staged_, output_;   // Less than one record of plaintext, and what is ready for the socket.
+  std::unique_ptr<Tape> tape_;
   Io end_ = Io::ok;
   Socket kind_;
   bool broken_ = false, shut_ = false;

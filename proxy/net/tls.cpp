@@ -56,20 +56,6 @@ bool has_extension(SSL* ssl, unsigned type, std::string_view& content) {
   return true;
 }
 
-// Pauses the handshake the first time, while the application data points at a Hello to fill.
-int on_hello(SSL* ssl, int* alert, void*) {
-  auto* hello = static_cast<Hello*>(SSL_get_app_data(ssl));
-  if (hello == nullptr) return SSL_CLIENT_HELLO_SUCCESS;
-  SSL_set_app_data(ssl, nullptr);
-  std::string_view content;
-  hello->encrypted = has_extension(ssl, encrypted_hello_extension, content);
-  if (!has_extension(ssl, TLSEXT_TYPE_server_name, content) || read_server_name(content, hello->server_name)) {
-    return SSL_CLIENT_HELLO_RETRY;
-  }
-  *alert = SSL_AD_DECODE_ERROR;
-  return SSL_CLIENT_HELLO_ERROR;
-}
-
 int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* chosen_size, const unsigned char* offered,
                     unsigned offered_size, void*) {
   const int found = SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_size, bytes_of(both_protocols),
@@ -103,10 +89,23 @@ Error handshake_error(const SSL* ssl) {
 // The part of a handshake that needs the stream's insides.
 class Handshake {
  public:
-  static SSL* begin(Stream& stream, SSL_CTX* context, bool keep_hello) {
+  static SSL* begin(Stream& stream, SSL_CTX* context, Hello* to_fill = nullptr) {
     stream.start_tls(context);
-    if (keep_hello) stream.tape_ = std::make_unique<std::string>();
+    if (to_fill != nullptr) stream.tape_ = std::make_unique<Stream::Tape>(Stream::Tape{{}, to_fill});
     return stream.ssl_;
+  }
+
+  // Pauses the handshake until it is resumed.
+  static int on_hello(SSL* ssl, int* alert, void*) {
+    const auto& tape = static_cast<Stream*>(BIO_get_data(SSL_get_rbio(ssl)))->tape_;
+    if (!tape) return SSL_CLIENT_HELLO_SUCCESS;
+    std::string_view content;
+    tape->hello->encrypted = has_extension(ssl, encrypted_hello_extension, content);
+    if (!has_extension(ssl, TLSEXT_TYPE_server_name, content) || read_server_name(content, tape->hello->server_name)) {
+      return SSL_CLIENT_HELLO_RETRY;
+    }
+    *alert = SSL_AD_DECODE_ERROR;
+    return SSL_CLIENT_HELLO_ERROR;
   }
 
   static SSL* resume(Stream& stream) {
@@ -116,7 +115,7 @@ class Handshake {
 
   static void undo(Stream& stream) {
     SSL_free(std::exchange(stream.ssl_, nullptr));
-    stream.input_.append(*stream.tape_);
+    stream.input_.append(stream.tape_->bytes);
     stream.input_.append(stream.received_.view());
     stream.received_.clear();
     stream.tape_.reset();
@@ -133,7 +132,7 @@ class Handshake {
       stream.received_.rest();
       co_await stream.flush();
       if (state != SSL_ERROR_WANT_READ) co_return outcome;
-      if (stream.tape_ && stream.tape_->size() > largest_hello) co_return Error{"the TLS hello is too large"};
+      if (stream.tape_ && stream.tape_->bytes.size() > largest_hello) co_return Error{"the TLS hello is too large"};
       co_await stream.socket_.readable();
       if (stream.receive() != Io::ok) co_return Error{"it closed the connection during the TLS handshake"};
     }
@@ -145,7 +144,7 @@ std::shared_ptr<SSL_CTX> new_server_context() {
 }
 
 Task<Result<const SSL*>> accept_tls(Stream& client, SSL_CTX* context) {
-  SSL* ssl = Handshake::begin(client, context, false);
+  SSL* ssl = Handshake::begin(client, context);
   SSL_set_accept_state(ssl);
   const Status done = co_await Handshake::drive(client);
   if (!done) co_return done.error();
@@ -160,14 +159,13 @@ Task<Result<Hello>> Tls::read_hello(Stream& client) {
     towards_clients_ = new_context(TLS_server_method());
     SSL_CTX* context = towards_clients_.get();
     SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
-    SSL_CTX_set_client_hello_cb(context, on_hello, nullptr);
+    SSL_CTX_set_client_hello_cb(context, Handshake::on_hello, nullptr);
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
     SSL_CTX_add_custom_ext(context, encrypted_hello_extension, SSL_EXT_CLIENT_HELLO, nullptr, nullptr, nullptr, nullptr,
                            nullptr);
   }
   Hello hello;
-  SSL* ssl = Handshake::begin(client, towards_clients_.get(), true);
-  SSL_set_app_data(ssl, &hello);
+  SSL* ssl = Handshake::begin(client, towards_clients_.get(), &hello);
   SSL_set_accept_state(ssl);
   const Status paused = co_await Handshake::drive(client);
   if (!paused) co_return paused.error();
@@ -187,6 +185,7 @@ Task<Result<Protocol>> Tls::accept(Stream& client, const Host& host) {
   if (!set) co_return handshake_error(ssl);
   const Status done = co_await Handshake::drive(client);
   if (!done) co_return done.error();
+  SSL_certs_clear(ssl);  // An idle connection would keep a leaf that the cache has dropped.
   co_return agreed_protocol(ssl);
 }
 
@@ -200,7 +199,7 @@ Task<Result<Protocol>> Tls::connect(Stream& origin, const Host& host, bool offer
     SSL_CTX_set1_cert_store(towards_origins_.get(), roots_.get());
     SSL_CTX_set_verify(towards_origins_.get(), SSL_VERIFY_PEER, nullptr);
   }
-  SSL* ssl = Handshake::begin(origin, towards_origins_.get(), false);
+  SSL* ssl = Handshake::begin(origin, towards_origins_.get());
   const std::string_view offer = offer_http2 ? both_protocols : http1_alone;
   SSL_set_alpn_protos(ssl, bytes_of(offer), static_cast<unsigned>(offer.size()));
   SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
