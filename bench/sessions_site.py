@@ -116,7 +116,7 @@ class Site:
         return process.pid
 
     def start_gateway(self) -> "subprocess.Popen[str]":
-        process = self.rig.start(self.rig.proxy_core, *self.command, "serve", "--json")
+        process = self.rig.start(self.rig.proxy_core, *self.rig.same_tls, *self.command, "serve", "--json")
         if process.stdout is None or not process.stdout.readline():
             raise BenchError("sallyport did not start")
         return process

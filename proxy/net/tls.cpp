@@ -159,6 +159,8 @@ Task<Result<Hello>> Tls::read_hello(Stream& client) {
     towards_clients_ = new_context(TLS_server_method());
     SSL_CTX* context = towards_clients_.get();
     SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+    // A step of a handshake cannot be interrupted, and with another group a client could make it last milliseconds.
+    SSL_CTX_set1_groups_list(context, "X25519:P-256");
     SSL_CTX_set_client_hello_cb(context, Handshake::on_hello, nullptr);
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
     SSL_CTX_add_custom_ext(context, encrypted_hello_extension, SSL_EXT_CLIENT_HELLO, nullptr, nullptr, nullptr, nullptr,

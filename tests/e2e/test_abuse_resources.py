@@ -201,3 +201,10 @@ def test_a_client_that_comes_when_no_descriptor_is_left_is_served_when_one_is(ga
     link.sock.settimeout(PATIENCE)
     set_limit(gateway, "nofile", FEW_DESCRIPTORS)
     assert link.reply().status == 200
+
+
+@pytest.mark.parametrize("group, agreed", [("X25519", True), ("P-256", True), ("P-521", False), ("ffdhe8192", False)])
+def test_a_client_cannot_choose_a_costly_key_exchange(gateway, sallyport, session, group, agreed):
+    done = sallyport.execute(["openssl", "s_client", "-bind", wire.SOURCE, "-connect", "%s:%d" % gateway.transparent,
+                              "-servername", "api.example.com", "-groups", group], status=None)
+    assert ("Server Temp Key" in done.stdout) == agreed and (done.returncode == 0) == agreed
