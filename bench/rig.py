@@ -34,6 +34,11 @@ def give_up(number: int, _frame: object) -> NoReturn:
     raise BenchError(f"stopped by {signal.Signals(number).name}")
 
 
+def program_of(given: Path | None) -> Path:
+    """The path of `--program`, which starts where bench/run was called."""
+    return (Path(os.environ["BENCH_CALLER_FOLDER"], given) if given else Path("build/sallyport")).resolve()
+
+
 def cpu_clock(pid: int) -> int:
     """What clock_getcpuclockid(3) gives on Linux. Python does not offer it."""
     return (~pid << 3) | 2

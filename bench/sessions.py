@@ -1,8 +1,6 @@
-#!/usr/bin/python3
 """Many sessions on one gateway. Exits with 1 if a target is missed, and with 2 if the run is not valid."""
 import argparse
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -10,10 +8,11 @@ from pathlib import Path
 
 import sessions_flood
 import sessions_scale
-from rig import BenchError, Rig
+from rig import BenchError, Rig, program_of
 from sessions_site import Site
 
-CASES = {"live": sessions_scale.live, "attached": sessions_scale.attached, "flood": sessions_flood.run}
+CASES = {"live": sessions_scale.live, "attached": sessions_scale.attached, "ending": sessions_scale.ending,
+         "flood": sessions_flood.run}
 
 
 def positive(text: str) -> int:
@@ -25,7 +24,7 @@ def positive(text: str) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, prog="bench/run --sessions")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (default: all)")
-    parser.add_argument("--binary", type=Path, default=Path(__file__).parent.parent / "build/sallyport")
+    parser.add_argument("--program", type=Path, help="in place of build/sallyport")
     parser.add_argument("--sessions", type=positive, default=10_000, help="live: how many")
     parser.add_argument("--callers", type=positive, default=16, help="live: connections that make them")
     parser.add_argument("--namespaces", type=positive, default=200, help="attached: how many")
@@ -42,19 +41,11 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    if os.getpid() != 1:
-        # Its own network has only loopback, and its own process tree ends with it.
-        as_root = [] if os.getuid() == 0 else ["--user", "--map-root-user"]
-        os.environ["PATH"] += ":/usr/sbin"
-        os.execvp("unshare", ["unshare", *as_root, "--net", "--mount", "--pid", "--kill-child", "--mount-proc",
-                              sys.executable, "-B", *sys.argv])
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     cores, all_met = os.sched_getaffinity(0), True
     for case in options.cases or CASES:
         os.sched_setaffinity(0, cores)
         # /tmp may be in memory, where a commit would cost nothing.
-        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Rig(Path(folder), options.binary.resolve()) as rig:
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Rig(Path(folder), program_of(options.program)) as rig:
             all_met &= CASES[case](Site(rig), options)
     return 0 if all_met else 1
 

@@ -12,10 +12,12 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 from rig import PATH, BenchError
-from sessions_site import FORBIDDEN_PATH, PATIENCE_S, PROXY, QUIET_NAME, REPLY, Connection, Session, Site, verdict
+from sessions_site import (BULK_PATH, FORBIDDEN_PATH, PATIENCE_S, PROXY, QUIET_NAME, REPLY, Connection, Session, Site,
+                           verdict)
 
 TARGET_PER_SECOND = 1000
 TARGET_KIB = 10
+ENDINGS = 10
 # Just over the default of limits.idle_origin_timeout.
 POOL_EMPTIES_S = 32
 
@@ -31,15 +33,43 @@ def create(site: Site, numbers: range) -> list[bytes]:
     return replies
 
 
-def use(site: Site, session: Session) -> None:
+def tunnel(site: Site, session: Session) -> Connection:
     url = urlsplit(session.proxy_url)
     login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
     plain = Connection(socket.create_connection(PROXY, PATIENCE_S))
     plain.exchange(f"CONNECT {QUIET_NAME}:443 HTTP/1.1\r\nHost: {QUIET_NAME}:443\r\n"
                    f"Proxy-Authorization: Basic {login}\r\n\r\n".encode(), 200)
     plain.reader.close()
-    with closing(site.secure(plain.sock)) as connection:
+    return site.secure(plain.sock)
+
+
+def use(site: Site, session: Session) -> None:
+    with closing(tunnel(site, session)) as connection:
         connection.fetch(session)
+
+
+def ending(site: Site, _options: argparse.Namespace) -> bool:
+    """From the start of `session revoke`, or from the moment of expiry, until a download that is not read is closed."""
+    def seconds(expires: bool) -> float:
+        began = time.monotonic()
+        session = site.session("--ttl", "1s" if expires else "1h")
+        with closing(tunnel(site, session)) as connection:
+            connection.sock.sendall(f"GET {BULK_PATH} HTTP/1.1\r\nHost: {QUIET_NAME}\r\n"
+                                    f"Authorization: Bearer {session.token}\r\n\r\n".encode())
+            connection.reader.readline()
+            began = began + 1 if expires else time.monotonic()
+            if not expires:
+                site.rig.call(*site.command, "session", "revoke", session.id)
+            while site.rig.call("ss", "--no-header", "--tcp", "state", "established", f"sport = :{PROXY[1]}"):
+                if time.monotonic() > began + PATIENCE_S:
+                    raise BenchError("a stream outlives its session")
+                time.sleep(0.005)
+        return time.monotonic() - began
+
+    revoked, expired = (max(seconds(expires) for _ in range(ENDINGS)) for expires in (False, True))
+    print(f"A stream ends at most {revoked * 1000:.0f} ms after revocation and {expired * 1000:.0f} ms after expiry, "
+          f"in {ENDINGS} tries of each: {verdict(max(revoked, expired) < 1)}")
+    return max(revoked, expired) < 1
 
 
 def live(site: Site, options: argparse.Namespace) -> bool:

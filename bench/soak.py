@@ -19,7 +19,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import NAME, BenchError, Rig
+from rig import NAME, BenchError, Rig, program_of
 from soak_loads import BULK_SIZE, DNS, PATIENCE_S, PROXY, RAW_PORT, REPLY, TRANSPARENT, Loads, write_policy
 
 ORIGIN, RESOLVER = "127.0.1.1", ("127.0.0.53", 53)
@@ -174,11 +174,9 @@ def main() -> int:
     options = parser.parse_args()
     if min(options.seconds, options.warm_up) < 1:
         parser.error("--seconds and --warm-up are at least 1")
-    program = Path(os.environ.get("BENCH_CALLER_FOLDER", ""), options.program) if options.program else Path(
-        "build/sallyport")
     with tempfile.TemporaryDirectory(prefix="sallyport-soak-") as folder:
         try:
-            with Rig(Path(folder), program.resolve()) as rig:
+            with Rig(Path(folder), program_of(options.program)) as rig:
                 passed = soak(rig, options.seconds, options.warm_up)
         except (BenchError, OSError) as error:
             log = Path(folder, "gateway.log")

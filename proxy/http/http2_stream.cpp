@@ -114,7 +114,8 @@ Task<bool> Http2Stream::write(Piece piece) {
   outgoing_ = &piece;
   if (!closed_ && (piece.last || !piece.bytes.empty())) {
     nghttp2_session_resume_data(connection_->session_, id_);
-    connection_->send_at_once();
+    // A reset follows a reply to an unfinished request, and curl drops a reply that comes in one read with its reset.
+    side_ == Side::client && !peer_ended_ ? connection_->has_output_.notify() : connection_->send_at_once();
   }
   for (;;) {
     if (we_ended_) co_return true;
