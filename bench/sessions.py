@@ -41,11 +41,11 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    cores, all_met = os.sched_getaffinity(0), True
+    cores, program, all_met = os.sched_getaffinity(0), program_of(options.program), True
     for case in options.cases or CASES:
         os.sched_setaffinity(0, cores)
         # /tmp may be in memory, where a commit would cost nothing.
-        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Rig(Path(folder), program_of(options.program)) as rig:
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Rig(Path(folder), program) as rig:
             all_met &= CASES[case](Site(rig), options)
     return 0 if all_met else 1
 

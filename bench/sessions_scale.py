@@ -18,8 +18,8 @@ from sessions_site import (BULK_PATH, FORBIDDEN_PATH, PATIENCE_S, PROXY, QUIET_N
 TARGET_PER_SECOND = 1000
 TARGET_KIB = 10
 ENDINGS = 10
-# Just over the default of limits.idle_origin_timeout.
-POOL_EMPTIES_S = 32
+# The default of limits.idle_origin_timeout, and the time until free memory is next given back.
+POOL_EMPTIES_S = 36
 
 
 def create(site: Site, numbers: range) -> list[bytes]:

@@ -1,6 +1,12 @@
 #include "proxy/gateway/worker.hpp"
 
 namespace sallyport::gateway {
+namespace {
+
+// A session with no connection here costs this worker neither memory nor time.
+constexpr unsigned sweeps_until_forgotten = 50;
+
+}  // namespace
 
 Caller::Caller(std::shared_ptr<session::Session> session, Worker& worker)
     : session_(std::move(session)),
@@ -59,6 +65,7 @@ Worker::~Worker() {
 std::shared_ptr<Caller> Worker::caller_for(const std::shared_ptr<session::Session>& session) {
   auto found = callers_.find(session.get());
   if (found == callers_.end()) found = callers_.emplace(session.get(), std::make_shared<Caller>(session, *this)).first;
+  found->second->idle_sweeps = 0;
   return found->second;
 }
 
@@ -120,7 +127,8 @@ void Worker::sweep() {
   std::erase_if(callers_, [&](const auto& item) {
     Caller& caller = *item.second;
     caller.pool.sweep(now);
-    return item.second.use_count() == 1 && !caller.session().is_live();
+    if (item.second.use_count() > 1) return false;
+    return !caller.session().is_live() || (++caller.idle_sweeps > sweeps_until_forgotten && caller.pool.empty());
   });
   forget_changed_sources();
   secrets.sweep(now);

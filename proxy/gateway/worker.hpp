@@ -29,6 +29,7 @@ class Caller {
   http::Pool pool;
   session::NameCache names;
   std::size_t exchanges = 0;
+  unsigned idle_sweeps = 0;
 
  private:
   std::shared_ptr<const Terms> terms_;
