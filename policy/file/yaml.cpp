@@ -153,14 +153,6 @@ void Node::expect_keys(Words known) const {
   }
 }
 
-void Node::refuse_unsupported(std::initializer_list<std::string_view> keys) const {
-  for (const auto& entry : entries()) {
-    if (std::ranges::find(keys, entry.key->scalar) != keys.end()) {
-      entry.key->fail(concat(quote(entry.key->scalar), " is not supported in this release"));
-    }
-  }
-}
-
 void Node::expect_version_1() const {
   const Node* version = find("version");
   if (version != nullptr && version->text() != "1") {

@@ -95,8 +95,6 @@ struct Node {
   // Refuses any other key.
   void expect_keys(Words known) const;
   void expect_keys(std::initializer_list<std::string_view> known) const { expect_keys(Words(known)); }
-  // Refuses keys that the format defines and this release does not carry out.
-  void refuse_unsupported(std::initializer_list<std::string_view> keys) const;
   // Refuses a `version` key other than 1.
   void expect_version_1() const;
 };

@@ -42,8 +42,10 @@ class Http2Connection {
   friend class Http2Stream;
   friend struct Http2Callbacks;
 
+  void start_session();
   Task<> receive();
   Task<> send();
+  ssize_t take_frame();
   bool produce();
   void send_at_once();
   void end();
