@@ -13,6 +13,10 @@ bool Http1Client::take_head(std::size_t& scanned) {
     scanned = 0;
   }
   const std::string_view bytes = input.view().substr(0, limits_.head_size);
+  if (!bytes.empty() && bytes != "\r" && !is_token(bytes.substr(0, 1))) {
+    fault_ = Failure{Reason::malformed_request, "this is not an HTTP request"};
+    return true;
+  }
   const std::size_t size = find_head_end(bytes, scanned);
   if (size > 0) {
     const auto terms = parse_request(bytes.substr(0, size), limits_.request_fields, head_);
@@ -25,8 +29,6 @@ bool Http1Client::take_head(std::size_t& scanned) {
     const bool in_target = bytes.find('\n') == std::string_view::npos;
     fault_ = Failure{Reason::too_large, concat("the request's head is over ", std::to_string(bytes.size()), " bytes"),
                      static_cast<std::uint16_t>(in_target ? 414 : 431)};
-  } else if (!bytes.empty() && bytes != "\r" && !is_token(bytes.substr(0, 1))) {
-    fault_ = Failure{Reason::malformed_request, "this is not an HTTP request"};
   }
   return size > 0 || fault_;
 }
