@@ -38,7 +38,9 @@ class Row:
 
     def cells(self) -> list[str]:
         def show(value: float) -> str:
-            return f"{value:.2f}" if self.peer else rounded(value)
+            text = f"{value:.2f}" if self.peer else rounded(value)
+            hides_miss = self.target is not None and value > self.target >= float(text.replace(",", ""))
+            return f"{value:.3f}" if hides_miss and value == self.median else text
 
         unit = "x" if self.peer else self.unit
         figure = f"**{show(self.median)} {unit}**"

@@ -77,8 +77,10 @@ Result<ControlReply> call_gateway(const Common& common, std::string_view method,
     return checked(call_remote(url, method, target, body));
   }
   const auto config = runtime::load_config(common.config_file, common.state_dir);
-  if (!config) return config.error();
-  return checked(runtime::call_control(config->state_dir, method, target, body, descriptors));
+  // A slip in the configuration must not keep anyone from revoking a session.
+  if (!config && common.state_dir.empty()) return config.error();
+  return checked(
+      runtime::call_control(config ? config->state_dir : common.state_dir, method, target, body, descriptors));
 }
 
 }  // namespace sallyport::cli

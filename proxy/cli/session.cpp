@@ -99,9 +99,6 @@ int create(const Common& common, const Options& options) {
     json::object& object = request[key].emplace_object();
     for (const auto& [name, value] : *pairs) object[name] = value;
   }
-  if (!options.placement.is_given()) {
-    return call(common, options, {"POST", "/v1/sessions", json::serialize(request), print_exports});
-  }
   const auto made = create_placed(common, request, options.placement);
   if (!made) return report(made.error());
   if (options.json) {
@@ -109,6 +106,9 @@ int create(const Common& common, const Options& options) {
   } else {
     print_exports(*made);
   }
+  // Nobody would learn its id or its tokens. The caller reports the failed write.
+  if (!std::cout.flush())
+    static_cast<void>(call_gateway(common, "DELETE", concat("/v1/sessions/", made->at("id").as_string()), ""));
   return exit_ok;
 }
 
@@ -174,7 +174,7 @@ void declare(Command& root) {
                "sallyport session renew \"$SALLYPORT_SESSION\" --ttl 2h",
                [options](const Common& common) { return renew(common, *options); })
       .required("id", options->id, "The session")
-      .option("--ttl", options->ttl, "How long it lasts from now (default 1h)")
+      .required("--ttl", options->ttl, "How long it lasts from now")
       .flag("--json", options->json, "Print JSON");
   session
       .command("revoke", "End a session and its open streams.", "sallyport session revoke \"$SALLYPORT_SESSION\"",

@@ -35,7 +35,7 @@ Result<json::value, Refusal> call_any_gateway(const Common& common, std::string_
   const auto reply = call_gateway(common, method, target, body.empty() ? "" : json::serialize(body));
   if (!reply) return Refusal{reply.error().message};
   json::value answer = json::parse(reply->body);
-  if (reply->status >= 400) return Refusal{std::string(answer.at("message").as_string()), reply->status};
+  if (reply->status >= 400) return Refusal{printable(answer.at("message").as_string()), reply->status};
   return answer;
 }
 
@@ -117,12 +117,18 @@ int reattach(const Common& common) {
 
 Result<json::value, Refusal> create_placed(const Common& common, const json::object& request,
                                            const Placement& placement) {
+  if (!placement.is_given()) return call_any_gateway(common, "POST", "/v1/sessions", request);
   const std::string folder = placement.files.empty() ? "" : fs::absolute(placement.files).lexically_normal();
   const std::string seen_at = placement.files_at.empty() ? folder : placement.files_at;
   if (!placement.files_at.empty() && (folder.empty() || !seen_at.starts_with('/'))) {
     return Refusal{"--files-at is the absolute path at which the sandbox sees the folder of --files"};
   }
   if (std::ranges::any_of(seen_at, is_control)) return Refusal{"the path of the files holds a control character"};
+  const std::string holder = folder.empty() ? "" : session_with_files_in(folder);
+  if (!holder.empty() && call_any_gateway(common, "GET", "/v1/sessions/" + percent_encode(holder), {})) {
+    return Refusal{concat(printable(folder), " holds the only copy of the tokens of the live session ",
+                          printable(holder), "; revoke that, or name another folder")};
+  }
   const auto prepare = [&](json::object& session) -> Status {
     if (folder.empty()) {
       leave_out_the_proxy(session, fs::path(std::string(session.at("ca_file").as_string())).parent_path());

@@ -31,6 +31,17 @@ Status write_into(const UniqueFd& directory, const char* name, std::string_view 
 
 }  // namespace
 
+std::string session_with_files_in(const std::string& folder) {
+  constexpr std::size_t longest_list = std::size_t{1} << 20;
+  const UniqueFd file(open((folder + "/env.list").c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const auto list = read_all(file.get(), longest_list, folder);
+  for (std::string_view lines = list ? std::string_view(*list) : ""; !lines.empty();) {
+    std::string_view value = take_until(lines, '\n');
+    if (take_until(value, '=') == "SALLYPORT_SESSION") return std::string(value);
+  }
+  return {};
+}
+
 void leave_out_the_proxy(json::object& session, const std::string& folder) {
   json::object& env = session.at("env").as_object();
   for (const auto& [name, value] : runtime::client_variables({}, runtime::reachable({}), "", "")) env.erase(name);

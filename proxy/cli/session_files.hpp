@@ -15,4 +15,7 @@ void leave_out_the_proxy(boost::json::object& session, const std::string& folder
 // sandbox sees as `folder`. All may read them: a token works only from inside its session.
 Status write_session_files(boost::json::object& session, const UniqueFd& directory, const std::string& folder);
 
+// The id that such files name; empty if there are none.
+std::string session_with_files_in(const std::string& folder);
+
 }  // namespace sallyport::cli

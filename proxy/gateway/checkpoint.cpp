@@ -57,6 +57,9 @@ void Checkpoint::describe(policy::Scheme scheme, const Authority& authority) {
 
 Outcome<Done> Checkpoint::check_session() const {
   if (!caller_ || !caller_->session().is_live()) {
+    if (connection_.worker.services.sessions.lease().has_passed()) {
+      return Failure{Reason::unknown_session, "the gateway is cut off from its session store, and serves no session"};
+    }
     return Failure{Reason::unknown_session,
                    "no live session is known for this connection: it has none, or an expired or revoked one"};
   }

@@ -113,7 +113,7 @@ class Planner {
     if (source == "/" || source == "/dev" || within(source, "/proc")) {
       return Error{concat("cannot share ", printable(source), ": it opens the whole host to the sandbox")};
     }
-    for (const Link& link : resolved.links) shared_links_.push_back(link.path);
+    for (const SymbolicLink& link : resolved.links) shared_links_.push_back(link.path);
     if (target.empty()) add_links(resolved);
     const Mount* outer = layout_.covering(source);
     const bool of_the_system = outer != nullptr && outer->shows_host() && !outer->by_user;
@@ -161,7 +161,7 @@ class Planner {
       if (too_wide(resolved.path) || of_the_kernel(resolved.path) || within(layout_.home, resolved.path)) continue;
       show_read_only(resolved);
     }
-    for (const Link& link : links_) {
+    for (const SymbolicLink& link : links_) {
       const Mount* outer = layout_.covering(link.path);
       if (outer == nullptr || outer->kind == Kind::fresh) add({Kind::link, link.path, link.target});
     }
@@ -198,8 +198,8 @@ class Planner {
   }
 
   // A link cannot be mounted over, so the sandbox could point it elsewhere for the gateway to follow.
-  Status refuse_changeable(const std::vector<Link>& links) const {
-    for (const Link& link : links) {
+  Status refuse_changeable(const std::vector<SymbolicLink>& links) const {
+    for (const SymbolicLink& link : links) {
       if (!can_change(link.path)) continue;
       return Error{concat("cannot protect ", printable(link.path),
                           ": it is a link that the sandbox could replace. Use the path that it leads to, or add --ro ",
@@ -325,7 +325,7 @@ class Planner {
 
   const LayoutRequest& request_;
   Layout layout_;
-  std::vector<Link> links_;
+  std::vector<SymbolicLink> links_;
   std::vector<std::string> shared_links_;
 };
 

@@ -19,14 +19,14 @@ bool is_folder(const std::string& path);
 // Sorted, and at most a few thousand.
 std::vector<std::string> entries_of(const std::string& folder);
 
-struct Link {
+struct SymbolicLink {
   std::string path;  // No other link is in it.
   std::string target;
 };
 
 struct Resolved {
   std::string path;
-  std::vector<Link> links;  // Every symbolic link on the way.
+  std::vector<SymbolicLink> links;  // Every symbolic link on the way.
 };
 
 // Like realpath, but what does not exist is kept as written.

@@ -36,7 +36,7 @@ class Finder {
 
  private:
   bool is_settled(const Resolved& resolved) const {
-    return !can_change_(resolved.path) && std::ranges::none_of(resolved.links, can_change_, &Link::path);
+    return !can_change_(resolved.path) && std::ranges::none_of(resolved.links, can_change_, &SymbolicLink::path);
   }
 
   void add_parts(const std::string& prefix, std::initializer_list<const char*> names) {

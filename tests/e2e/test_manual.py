@@ -89,11 +89,11 @@ def test_the_readme_and_the_pages_that_go_on_from_it(sallyport, shell, origin, o
 
 
 def test_serve_and_its_clients(sallyport, shell, origin):
-    policy = blocks("README.md", "yaml")[0] + "params: {repo: {default: a/b, pattern: '*/*'}}\n"
-    for name in ("coding-agent", "agent"):
-        sallyport.write(f"policies/{name}.yaml", policy)
+    for name in ("policy", "policies/coding-agent", "policies/agent"):
+        sallyport.write(f"{name}.yaml", blocks("README.md", "yaml")[0])
+    sallyport.config["policies"] = [str(sallyport.work / "policies")]
     sallyport.set_secret("api", SECRET)
-    start, rest = blocks("serve.md", "sh")[0].split("&\n")
+    start, rest = blocks("serve.md", "sh")
     sallyport.spawn(["sh", "-c", f"exec {start}"])
     wait_for(lambda: sallyport("session", "list", status=None).returncode == 0, "the gateway")
     shell(rest)

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -96,3 +97,20 @@ def test_tidy_skips_only_what_passed_in_the_same_form(tidy):
     assert tidy("elsewhere", good) == (0, "clang-tidy: 0 to check")
     assert tidy("header-changed", bad) == tidy("failed-before", bad) == (1, "clang-tidy: 1 to check")
     assert tidy("settings-changed", good, "misc-definitions-in-headers") == (1, "clang-tidy: 1 to check")
+
+
+def defined_types(text):
+    """The types that a file defines outside any class and any unnamed namespace, with their namespace."""
+    text = re.sub(r"(?ms)^namespace \{$.*?^\}  // namespace$", "", text)
+    spaces = re.findall(r"(?ms)^namespace ([\w:]+) \{$(.*?)^\}  // namespace \1$", text)
+    return [f"{space}::{name}" for space, body in spaces
+            for name in re.findall(r"(?m)^(?:struct|class|enum class|enum) (\w+)(?: final)?(?: : [^;{]*)? \{", body)]
+
+
+def test_no_type_is_defined_twice():
+    """The linker would quietly give both the same destructor."""
+    sample = "namespace a {\nnamespace {\nstruct B {\n};\n}  // namespace\nstruct C {\n};\n}  // namespace a\n"
+    assert defined_types(sample) == ["a::C"]
+    counts = Counter(name for top in ("proxy", "policy", "certs") for file in (REPOSITORY / top).rglob("*.[ch]pp")
+                     for name in defined_types(file.read_text()))
+    assert [name for name in counts if counts[name] > 1] == []

@@ -72,7 +72,8 @@ def routed(request, networks, sallyport):
 
 
 def session_at(sallyport, source):
-    return sallyport.json("session", "create", "--policy", "policy", "--source", source, "--files", "files")
+    return sallyport.json("session", "create", "--policy", "policy", "--source", source,
+                          "--files", f"files-{source}")
 
 
 def look_up(box, source, patience=PATIENCE):

@@ -149,3 +149,25 @@ def test_sigterm_lets_a_response_finish(gateway, session, held_stream):
 def test_a_second_serve_leaves_the_first_its_socket(gateway, session, sallyport):
     assert sallyport("serve", "-p", sallyport.policies["policy"], status=2).stderr
     assert sallyport.json("session", "show", session["id"])["id"] == session["id"]
+
+
+def test_a_live_sessions_files_are_not_replaced(sallyport, gateway):
+    first, env = gateway.session("--files", "files"), sallyport.work / "files/env"
+    assert first["id"] in sallyport("session", "create", "--policy", "policy", "--files", "files", status=2).stderr
+    assert first["tokens"]["api"] in env.read_text() and len(sallyport.json("session", "list")) == 1
+    sallyport("session", "revoke", first["id"])
+    assert gateway.session("--files", "files")["tokens"]["api"] in env.read_text()
+
+
+def test_a_session_that_cannot_be_printed_is_revoked(sallyport, gateway):
+    with open("/dev/full", "w") as full:
+        sallyport("session", "create", "--policy", "policy", stdout=full, status=2)
+    kept = gateway.session()
+    assert [each["id"] for each in sallyport.json("session", "list")] == [kept["id"]]
+
+
+def test_a_broken_configuration_does_not_stop_a_revocation(sallyport, session):
+    sallyport.config["no_such_key"] = 1
+    assert "no_such_key" in sallyport("session", "revoke", session["id"], status=2).stderr
+    sallyport("--state-dir", sallyport.state, "session", "revoke", session["id"])
+    assert sallyport.json("--state-dir", sallyport.state, "session", "list") == []

@@ -82,8 +82,9 @@ def test_renewal_keeps_a_session_and_can_shorten_it(sallyport, gateway, held_str
     assert sallyport.json("session", "renew", renewed["id"], "--ttl", "2h")["expires_at"] > renewed["expires_at"]
     wait_for(lambda: not is_known(gateway, plain), "the other to expire")
     assert is_known(gateway, renewed)
-    assert plain["id"] in sallyport("session", "renew", plain["id"], status=1).stderr
-    assert "ttl" in sallyport("session", "renew", renewed["id"], "--ttl", "0s", status=2).stderr
+    assert plain["id"] in sallyport("session", "renew", plain["id"], "--ttl", "1h", status=1).stderr
+    for flags in ([], ["--ttl", "0s"]):
+        assert "ttl" in sallyport("session", "renew", renewed["id"], *flags, status=2).stderr
     sallyport("session", "renew", renewed["id"], "--ttl", "1s")
     assert_cut(response)
     sallyport.wait_events({"activity_name": "session renewed", "actor.session.uid": renewed["id"]}, 2)

@@ -26,7 +26,8 @@ Result<json::object> parse_body(std::string_view body) {
 
 Result<std::string> text_of(std::string_view key, const json::value& value) {
   const json::string* text = value.if_string();
-  if (text == nullptr || text->size() > longest_text || std::ranges::any_of(*text, is_control)) {
+  if (text == nullptr) return Error{concat("'", key, "' must be a string", key == "ttl" ? ", such as \"90m\"" : "")};
+  if (text->size() > longest_text || std::ranges::any_of(*text, is_control)) {
     return Error{concat("'", key, "' must be one line of text, of at most ", std::to_string(longest_text), " bytes")};
   }
   return std::string(*text);
