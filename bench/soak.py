@@ -180,7 +180,7 @@ def main() -> int:
                 passed = soak(rig, options.seconds, options.warm_up)
         except (BenchError, OSError) as error:
             log = Path(folder, "gateway.log")
-            print(log.read_text()[-2000:] if log.exists() else "", f"bench: {error}", sep="", file=sys.stderr)
+            print(log.read_text()[-500:] if log.exists() else "", f"bench: {error}", sep="", file=sys.stderr)
             return 2
     return 0 if passed else 1
 

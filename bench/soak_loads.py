@@ -94,7 +94,8 @@ class Loads:
 
     def volume(self, protocol: str) -> int:
         report = self.h2load("/orgs/acme/x", protocol, "-n2000")
-        expect("h2load", report.partition("status codes: ")[2].partition(",")[0], "2000 2xx")
+        if "status codes: 2000 2xx" not in report:
+            raise BenchError(f"h2load {protocol} was not served:\n{report}")
         return 2000
 
     def body(self) -> int:

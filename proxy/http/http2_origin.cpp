@@ -1,10 +1,21 @@
 #include "proxy/http/http2_origin.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "proxy/base/text.hpp"
 
 namespace sallyport::http {
+namespace {
+
+// HTTP/2 has no phrase, and some HTTP/1 clients lose the status of a reply without one.
+std::string_view phrase_for(std::uint16_t status) {
+  constexpr std::array<std::string_view, 5> classes{"Informational", "OK", "Redirection", "Client Error",
+                                                    "Server Error"};
+  return classes[std::clamp(status / 100, 1, 5) - 1];
+}
+
+}  // namespace
 
 void Http2Origin::send_head(const RequestHead& head) {
   asked_for_head_ = head.method == "HEAD";
@@ -24,6 +35,7 @@ Task<Outcome<ResponseHead>> Http2Origin::read_head() {
   head.fields = std::move(block->fields);
   // nghttp2 has checked that :status comes first, alone, and is neither 101 nor malformed.
   head.status = static_cast<std::uint16_t>(parse_decimal(head.fields.list.at(0).value).value_or(502));
+  head.phrase = phrase_for(head.status);
   head.fields.list.erase(head.fields.list.begin());
   const HopFields hop = take_hop_fields(head.fields);
   if (head.status >= 200 && head.status != 204) {

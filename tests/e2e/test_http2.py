@@ -224,3 +224,7 @@ def test_h2load_against_nghttpd(sallyport, standard, authority, address_of, fold
     report = sallyport.run([need("h2load"), "-n", "2000", "-c", "4", "-m", "32", f"{API}/public/file"]).stdout
     assert "2000 succeeded" in report and "2000 2xx" in report
     assert re.search(r"\(40000000\) data", report)
+
+
+def test_an_http1_client_gets_a_phrase_with_the_status(connect, h2_origin):
+    assert connect().send(wire.request("/public/x")).reader.readline() == b"HTTP/1.1 200 OK\r\n"
