@@ -28,6 +28,8 @@ constexpr std::int64_t segment_age_ms = 3'600'000;    // Retention by age remove
 constexpr std::size_t max_unflushed_bytes = 1 << 20;  // Past it, a writer flushes without being asked.
 constexpr std::size_t max_kept_bytes = 1 << 20;       // Of records that could not be written.
 constexpr std::size_t fingerprint_bytes = 8;
+// For facts that only one event needs: a reader keeps a description until its segment ends or its serial is used again.
+constexpr std::uint64_t passing_serial = std::uint64_t{1} << 62;
 // The buffer starts with the last seal and room for a batch's header, so one run of bytes is sealed and written.
 constexpr std::size_t preamble_bytes = seal_bytes + batch_header_bytes;
 
@@ -142,12 +144,20 @@ void Writer::State::append(RecordType type, const Event& event) {
   if (buffer.size() - kept_size > max_unflushed_bytes) {
     if (const Status written = write_pending(); !written) unreported = written.error();
   }
+  if (type == RecordType::event) new_events += event.count;
+  if (event.session != nullptr && (event.kind == Kind::session || event.kind == Kind::policy)) {
+    SessionFacts facts = *event.session;
+    facts.serial = passing_serial;
+    append_session(buffer, facts);
+    Event lone = event;
+    lone.session = &facts;
+    return append_event(buffer, type, lone);
+  }
   if (event.session != nullptr && event.session->serial != last_described) {
     if (described.insert(event.session->serial).second) append_session(buffer, *event.session);
     last_described = event.session->serial;
   }
   append_event(buffer, type, event);
-  if (type == RecordType::event) new_events += event.count;
 }
 
 bool Writer::State::cut_torn_batch() {
