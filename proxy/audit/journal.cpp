@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <list>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "proxy/audit/contents.hpp"
 #include "proxy/audit/index.hpp"
@@ -28,8 +29,9 @@ constexpr std::int64_t segment_age_ms = 3'600'000;    // Retention by age remove
 constexpr std::size_t max_unflushed_bytes = 1 << 20;  // Past it, a writer flushes without being asked.
 constexpr std::size_t max_kept_bytes = 1 << 20;       // Of records that could not be written.
 constexpr std::size_t fingerprint_bytes = 8;
-// For facts that only one event needs: a reader keeps a description until its segment ends or its serial is used again.
-constexpr std::uint64_t passing_serial = std::uint64_t{1} << 62;
+// A reader keeps a session's description until its number is used again, so the numbers start over now and then.
+constexpr std::size_t few_sessions = 256;
+constexpr std::int64_t renumber_ms = 10'000;
 // The buffer starts with the last seal and room for a batch's header, so one run of bytes is sealed and written.
 constexpr std::size_t preamble_bytes = seal_bytes + batch_header_bytes;
 
@@ -86,7 +88,9 @@ struct Writer::State {
   std::optional<Error> unreported;  // From a flush that nobody asked for.
 
   // Each segment describes its own sessions, so that it can be read when older ones are gone.
-  std::unordered_set<std::uint64_t> described;
+  std::unordered_map<std::uint64_t, std::uint64_t> described;  // From a serial to the number that records use.
+  std::int64_t described_since_ms = 0;
+  std::uint64_t last_session_number = 0;
   std::optional<std::uint64_t> last_described;
 };
 
@@ -138,26 +142,21 @@ Status Writer::State::begin_segment() {
 void Writer::State::forget_sessions() {
   described.clear();
   last_described.reset();
+  described_since_ms = now_ms();
 }
 
 void Writer::State::append(RecordType type, const Event& event) {
   if (buffer.size() - kept_size > max_unflushed_bytes) {
     if (const Status written = write_pending(); !written) unreported = written.error();
   }
-  if (type == RecordType::event) new_events += event.count;
-  if (event.session != nullptr && (event.kind == Kind::session || event.kind == Kind::policy)) {
-    SessionFacts facts = *event.session;
-    facts.serial = passing_serial;
-    append_session(buffer, facts);
-    Event lone = event;
-    lone.session = &facts;
-    return append_event(buffer, type, lone);
-  }
   if (event.session != nullptr && event.session->serial != last_described) {
-    if (described.insert(event.session->serial).second) append_session(buffer, *event.session);
+    const auto [known, is_new] = described.try_emplace(event.session->serial, described.size() + 1);
+    if (is_new) append_session(buffer, *event.session, known->second);
     last_described = event.session->serial;
+    last_session_number = known->second;
   }
-  append_event(buffer, type, event);
+  append_event(buffer, type, event, last_session_number);
+  if (type == RecordType::event) new_events += event.count;
 }
 
 bool Writer::State::cut_torn_batch() {
@@ -213,6 +212,7 @@ Status Writer::State::write_pending() {
   tally.writable.store(static_cast<bool>(written), std::memory_order_relaxed);
   kept_size = buffer.size();
   new_events = 0;
+  if (described.size() > few_sessions && std::abs(written_ms - described_since_ms) > renumber_ms) forget_sessions();
   // If no new segment can be made, this one grows until the next flush tries again.
   if (written && (segment_size >= segment_bytes || written_ms - segment_begun_ms >= segment_age_ms)) {
     static_cast<void>(begin_segment());

@@ -104,13 +104,13 @@ Reason reason_of(std::uint64_t stored) {
 
 }  // namespace
 
-void append_session(std::string& out, const SessionFacts& session) {
+void append_session(std::string& out, const SessionFacts& session, std::optional<std::uint64_t> number) {
   std::size_t size = session.id.size() + session.tenant.size() + session.policy.size() + session.policy_hash.size();
   for (const auto* entries : {&session.labels, &session.params}) {
     for (const auto& [name, value] : *entries) size += name.size() + value.size();
   }
   Encoder record(out, RecordType::session, 5 + 2 * (session.labels.size() + session.params.size()), size);
-  record.number(Tag::session, session.serial);
+  record.number(Tag::session, number.value_or(session.serial));
   record.text(Tag::session_id, session.id);
   record.text(Tag::tenant, session.tenant);
   record.text(Tag::policy, session.policy);
@@ -123,7 +123,7 @@ void append_session(std::string& out, const SessionFacts& session) {
   }
 }
 
-void append_event(std::string& out, RecordType type, const Event& event) {
+void append_event(std::string& out, RecordType type, const Event& event, std::optional<std::uint64_t> number) {
   const std::size_t size = 2 * sizeof(IpAddress::Bytes) + event.scheme.size() + event.host.size() +
                            event.method.size() + event.path.size() + event.http_version.size() + event.rule.size() +
                            event.account.size() + event.credential.size() + event.foreign_fingerprint.size() +
@@ -135,7 +135,7 @@ void append_event(std::string& out, RecordType type, const Event& event) {
   record.number(Tag::action, static_cast<std::uint64_t>(event.action), static_cast<std::uint64_t>(Action::allowed));
   record.number(Tag::reason, static_cast<std::uint64_t>(event.reason));
   record.number(Tag::time, event.time_ms);
-  if (event.session != nullptr) record.number(Tag::session, event.session->serial, UINT64_MAX);
+  if (event.session != nullptr) record.number(Tag::session, number.value_or(event.session->serial), UINT64_MAX);
   if (event.client.address != IpAddress()) record.address(Tag::client_address, event.client.address);
   record.number(Tag::client_port, event.client.port);
   record.text(Tag::scheme, event.scheme);

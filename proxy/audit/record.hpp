@@ -12,9 +12,10 @@ namespace sallyport::audit {
 // The journal stores these numbers.
 enum class RecordType : std::uint8_t { session = 1, intent = 2, event = 3, end = 4, contents = 5 };
 
-void append_session(std::string& out, const SessionFacts& session);
+// Records refer to a session by `number`, which is its serial unless one is given.
+void append_session(std::string& out, const SessionFacts& session, std::optional<std::uint64_t> number = {});
 // `type` is `intent` or `event`.
-void append_event(std::string& out, RecordType type, const Event& event);
+void append_event(std::string& out, RecordType type, const Event& event, std::optional<std::uint64_t> number = {});
 void append_end(std::string& out);
 
 struct Record {

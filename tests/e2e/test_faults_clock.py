@@ -9,6 +9,7 @@ import pytest
 from cryptography import x509
 
 from support import PATIENCE, wait_for, wire
+from support.control import Control
 from support.faults import DAY, HOUR, clock_fixture  # noqa: F401
 from support.scenario import OURS, SECRET, assert_refused
 from support.siem import ids, json_lines, paths
@@ -96,3 +97,13 @@ def test_an_origin_is_verified_by_the_clock_of_the_moment(gateway, origins, auth
     assert origin.requests == []
     clock.set(0)
     assert second.get(OURS, wire.bearer(session)).status == 200
+
+
+def test_events_keep_their_sessions_when_the_journal_numbers_them_anew(sallyport, gateway, origin, clock):
+    """It does so once it has described some hundreds, and ten seconds have passed."""
+    caller, made = Control.local(gateway), []
+    for jump in (0, 60, 120):
+        clock.set(jump)
+        made += [caller("POST", "/v1/sessions", {"policy": "policy"}).json()["id"] for _ in range(300)]
+    created = sallyport.wait_events({"activity_name": "session created"}, len(made))
+    assert [event["actor"]["session"]["uid"] for event in created] == made
