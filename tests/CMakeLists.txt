@@ -20,4 +20,7 @@ foreach(library IN LISTS libraries)
   endif()
 endforeach()
 
+if(SALLYPORT_SANITIZE)
+  target_sources(sallyport PRIVATE sanitizer_options.cpp)
+endif()
 add_subdirectory(fuzz)

@@ -1,4 +1,4 @@
-// Linked into every program of a sanitized build. A report ends the process, with a status that no command uses.
+// Linked into the program of a sanitized build. A report ends the process, with a status that no command uses.
 // A file named sanitizer.options beside the program adds to these: the tests change the user and clear the environment.
 
 namespace {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "proxy/net/share.hpp"
 
@@ -67,9 +68,9 @@ void Stream::start_tls(SSL_CTX* context) {
 
 Io Stream::receive() {
   Buffer& into = is_tls() ? received_ : input_;
-  const ssize_t asked = is_contended() ? small_batch_size : batch_size;
+  const std::size_t asked = is_contended() ? small_batch_size : batch_size;
   const ssize_t count = recv(socket_.fd(), into.room(asked).data(), asked, 0);
-  if (kind_ == Socket::tcp && count > 0 && count < asked) {
+  if (kind_ == Socket::tcp && count > 0 && std::cmp_less(count, asked)) {
     socket_.note_emptied();
   } else {
     socket_.note_read();

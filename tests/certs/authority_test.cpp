@@ -137,10 +137,10 @@ TEST_F(Authorities, TheCacheRenewsAndDropsTheLeastRecentlyUsed) {
   LeafCache cache(must(CertificateAuthority::open(state)), 2);
   const auto get = [&](const char* name, std::time_t at) { return must(cache.get(must(Host::parse(name)), at)); };
   const Certificate a = get("a.test", now), b = get("b.test", now);
-  EXPECT_EQ(get("a.test", now + 3600), a);
+  EXPECT_EQ(to_pem(get("a.test", now + 3600)), to_pem(a));
   get("c.test", now);
-  EXPECT_EQ(get("a.test", now), a);
-  EXPECT_NE(get("b.test", now), b);
+  EXPECT_EQ(to_pem(get("a.test", now)), to_pem(a));
+  EXPECT_NE(to_pem(get("b.test", now)), to_pem(b));
   EXPECT_GT(describe(get("a.test", now + 6 * day)).not_after, describe(a).not_after);
   EXPECT_LT(describe(get("a.test", now - 9 * day)).not_before, now - 9 * day);
 }
