@@ -33,8 +33,9 @@ Task<Outcome<ResponseHead>> Http2Origin::read_head() {
   if (block->too_large) co_return Failure{Reason::upstream_failed, "the origin's response has too large a head"};
   ResponseHead head;
   head.fields = std::move(block->fields);
-  // nghttp2 has checked that :status comes first, alone, and is neither 101 nor malformed.
-  head.status = static_cast<std::uint16_t>(parse_decimal(head.fields.list.at(0).value).value_or(502));
+  // nghttp2 has checked that :status comes first, alone, has three digits and is not 101.
+  head.status = static_cast<std::uint16_t>(parse_decimal(head.fields.list.at(0).value).value_or(0));
+  if (head.status < 100) co_return Failure{Reason::upstream_failed, "the origin's response has no valid status"};
   head.phrase = phrase_for(head.status);
   head.fields.list.erase(head.fields.list.begin());
   const HopFields hop = take_hop_fields(head.fields);
