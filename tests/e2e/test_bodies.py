@@ -10,6 +10,7 @@ import pytest
 
 from support import PATIENCE, wait_for, wire
 from support.origin import sha256_of
+from support.sanitizers import is_sanitized
 from support.scenario import SECRET, assert_nothing_left, assert_refused, files_holding
 
 POLICY = """
@@ -259,7 +260,8 @@ def test_held_memory_is_bounded_for_each_session_and_in_all(gateway, connect, or
     others = [connect(of=second) for _ in range(2)]
     assert [start_holding(link, size) for link in others] == [True, False]
     assert post(connect(of=third), "/chat", GOOD).status == 200, "each session keeps a small share"
-    assert peak_memory(gateway) - before < 48 << 20, "of the 176 MiB that were offered"
+    # Of the 176 MiB that were offered. A sanitizer adds memory of its own.
+    assert peak_memory(gateway) - before < 48 << 20 or is_sanitized(gateway.sallyport.program)
 
     # The room comes back when a body has been sent on, before its answer, and when its client leaves.
     answer = threading.Event()

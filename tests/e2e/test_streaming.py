@@ -9,6 +9,7 @@ import pytest
 from support import PATIENCE
 from support.origin import BLOCK, pattern, sha256_of
 from support.program import read_line
+from support.sanitizers import is_sanitized
 from support.scenario import API, CURL_BEARER
 
 pytestmark = pytest.mark.usefixtures("standard")
@@ -35,7 +36,8 @@ def test_a_gibibyte_passes_each_way_in_flat_memory(client, sallyport, origin, gi
         read -r _"""], stdin=subprocess.PIPE)
     assert read_line(process.stdout, 10 * PATIENCE).split()[0] == gib_hash
     assert (origin.requests[0].size, origin.requests[0].sha256) == (GIB, gib_hash)
-    assert peak_memory((client.gateway.process if client.gateway else process).pid) < MEMORY_BOUND
+    peak = peak_memory((client.gateway.process if client.gateway else process).pid)
+    assert peak < MEMORY_BOUND or is_sanitized(client.sallyport.program)
 
 
 @pytest.mark.parametrize("chunked", [False, True], ids=["length", "chunked"])
