@@ -1,7 +1,8 @@
 #include "certs/trust.hpp"
 
 #include <dirent.h>
-#include <openssl/x509.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
 #include <unistd.h>
 
 #include "certs/x509.hpp"
@@ -30,37 +31,41 @@ bool holds_hashed_names(const char* folder) {
   return found;
 }
 
-Status add_file(X509_STORE* store, const std::string& path) {
+}  // namespace
+
+Result<OriginRoots> OriginRoots::read(const std::vector<std::string>& extra_files) {
+  OriginRoots roots;
+  // Parsing the bundle takes some 50 ms. From the hashed folder OpenSSL reads one root when a chain needs it.
+  if (holds_hashed_names(X509_get_default_cert_dir())) {
+    roots.hashed_folder_ = X509_get_default_cert_dir();
+  } else if (const std::string bundle = system_bundle_file(); !bundle.empty()) {
+    if (const Status added = roots.add_file(bundle); !added) return added.error();
+  }
+  for (const std::string& path : extra_files) {
+    if (const Status added = roots.add_file(path); !added) return added.error();
+  }
+  return roots;
+}
+
+Status OriginRoots::add_file(const std::string& path) {
   const auto pem = read_file(path, max_pem_bytes);
   if (!pem) return pem.error();
   const auto roots = parse_certificates(*pem);
   if (!roots) return Error{concat("cannot trust ", printable(path), ": ", roots.error().message)};
   for (const Certificate& root : *roots) {
-    if (X509_STORE_add_cert(store, root.get()) != 1) return openssl_error("cannot trust " + printable(path));
+    // This decodes its extensions, which the first thread to use it would otherwise write into it.
+    X509_check_purpose(root.get(), -1, 0);
+    certificates_.push_back(root);
   }
+  ERR_clear_error();
   return Done{};
 }
 
-// Parsing the bundle takes some 50 ms. From the hashed folder OpenSSL reads one root when a chain needs it.
-Status add_system_roots(X509_STORE* store) {
-  const char* folder = X509_get_default_cert_dir();
-  if (holds_hashed_names(folder)) {
-    if (X509_STORE_load_path(store, folder) != 1) return openssl_error("cannot use the system's roots");
-    return Done{};
-  }
-  const std::string bundle = system_bundle_file();
-  return bundle.empty() ? Done{} : add_file(store, bundle);
-}
-
-}  // namespace
-
-Result<TrustStore> origin_roots(const std::vector<std::string>& extra_files) {
+Result<TrustStore> OriginRoots::new_store() const {
   TrustStore store(X509_STORE_new(), X509_STORE_free);
-  if (!store) return openssl_error("cannot make a trust store");
-  if (const Status added = add_system_roots(store.get()); !added) return added.error();
-  for (const std::string& path : extra_files) {
-    if (const Status added = add_file(store.get(), path); !added) return added.error();
-  }
+  bool made = store && (hashed_folder_.empty() || X509_STORE_load_path(store.get(), hashed_folder_.c_str()) == 1);
+  for (const Certificate& root : certificates_) made = made && X509_STORE_add_cert(store.get(), root.get()) == 1;
+  if (!made) return openssl_error("cannot make a trust store");
   return store;
 }
 

@@ -8,14 +8,27 @@
 #include <string>
 #include <vector>
 
+#include "certs/authority.hpp"
 #include "proxy/base/result.hpp"
 
 namespace sallyport::certs {
 
 using TrustStore = std::shared_ptr<X509_STORE>;
 
-// The system's roots, read only as they are needed, and those in `extra_files`.
-Result<TrustStore> origin_roots(const std::vector<std::string>& extra_files);
+// The system's roots and the operator's.
+class OriginRoots {
+ public:
+  static Result<OriginRoots> read(const std::vector<std::string>& extra_files);
+
+  // For one thread: a store takes a lock for each chain, and changes as it reads the system's roots.
+  [[nodiscard]] Result<TrustStore> new_store() const;
+
+ private:
+  Status add_file(const std::string& path);
+
+  std::string hashed_folder_;
+  std::vector<Certificate> certificates_;
+};
 
 // The system's roots followed by `ca_pem`.
 Result<std::string> client_bundle(const std::string& ca_pem);

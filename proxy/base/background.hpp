@@ -1,4 +1,4 @@
-// Threads for slow work.
+// Threads beside the main one.
 #pragma once
 
 #include <csignal>

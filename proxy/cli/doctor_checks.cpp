@@ -149,7 +149,7 @@ class Examination {
 
   void check_roots() {
     const auto system = certs::client_bundle("");
-    if (!judge("roots", certs::origin_roots(config_.upstream.ca_files), "Correct `upstream.ca_files`")) return;
+    if (!judge("roots", certs::OriginRoots::read(config_.upstream.ca_files), "Correct `upstream.ca_files`")) return;
     if (system && !system->empty()) return ok("roots", "origins can be verified");
     report("roots", config_.upstream.ca_files.empty() ? Level::fault : Level::warning,
            "the system has no root certificates", "As root, run: apt-get install ca-certificates");

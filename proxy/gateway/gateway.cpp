@@ -1,9 +1,9 @@
 #include "proxy/gateway/gateway.hpp"
 
-#include <csignal>
 #include <map>
 #include <thread>
 
+#include "proxy/base/background.hpp"
 #include "proxy/gateway/ingress.hpp"
 #include "proxy/net/socket.hpp"
 
@@ -59,13 +59,9 @@ Result<std::unique_ptr<Gateway>> Gateway::start(Services& services, unsigned wor
     auto writer = services.journal->new_writer();
     if (!writer) return writer.error();
     Thread& added = *gateway->threads_.emplace_back(std::make_unique<Thread>());
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    added.thread = std::thread([&added, &services, owned = std::move(*writer)]() mutable {
+    added.thread = start_background_thread([&added, &services, owned = std::move(*writer)]() mutable {
       added.loop.run(added.work(services, std::move(owned)));
     });
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
   return gateway;
 }
@@ -92,6 +88,10 @@ void Gateway::listen(Listener kind, UniqueFd socket, std::shared_ptr<session::Se
 
 void Gateway::close(ListenerGroup group) {
   for (const auto& each : threads_) each->loop.post([&thread = *each, group] { thread.listeners.erase(group); });
+}
+
+void Gateway::on_each_worker(void (*work)()) {
+  for (const auto& each : threads_) each->loop.post(work);
 }
 
 void Gateway::drain() {

@@ -22,6 +22,7 @@ class Gateway {
               ListenerGroup group = ListenerGroup::lasting);
   // Their connections go on.
   void close(ListenerGroup group);
+  void on_each_worker(void (*work)());
   // Closes the listeners, and each connection once it is idle.
   void drain();
   // Ends every connection and joins the threads. Their loops still take, and drop, what is posted to them.

@@ -18,7 +18,7 @@ struct Services {
   net::Limits limits;
   net::RoutingSettings routing;
   certs::CurrentAuthority authority;
-  certs::TrustStore roots;
+  certs::OriginRoots roots;
   std::unique_ptr<audit::Journal> journal;
   std::unique_ptr<vault::Secrets> secrets;
   session::Store sessions;

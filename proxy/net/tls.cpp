@@ -151,8 +151,8 @@ Task<Result<const SSL*>> accept_tls(Stream& client, SSL_CTX* context) {
   co_return ssl;
 }
 
-Tls::Tls(const certs::CurrentAuthority& current, certs::TrustStore roots)
-    : current_(current), authority_(current.get()), roots_(std::move(roots)), leaves_(authority_) {}
+Tls::Tls(const certs::CurrentAuthority& current, const certs::OriginRoots& roots)
+    : current_(current), authority_(current.get()), roots_(roots), leaves_(authority_) {}
 
 Task<Result<Hello>> Tls::read_hello(Stream& client) {
   if (!towards_clients_) {
@@ -197,8 +197,10 @@ void Tls::pass_through(Stream& client) {
 
 Task<Result<Protocol>> Tls::connect(Stream& origin, const Host& host, bool offer_http2) {
   if (!towards_origins_) {
+    const auto store = roots_.new_store();
+    if (!store) co_return store.error();
     towards_origins_ = new_context(TLS_client_method());
-    SSL_CTX_set1_cert_store(towards_origins_.get(), roots_.get());
+    SSL_CTX_set1_cert_store(towards_origins_.get(), store->get());
     SSL_CTX_set_verify(towards_origins_.get(), SSL_VERIFY_PEER, nullptr);
   }
   SSL* ssl = Handshake::begin(origin, towards_origins_.get());

@@ -21,7 +21,7 @@ struct Hello {
 // For one worker. Its contexts are made on first use, since each costs milliseconds.
 class Tls {
  public:
-  Tls(const certs::CurrentAuthority& current, certs::TrustStore roots);
+  Tls(const certs::CurrentAuthority& current, const certs::OriginRoots& roots);
 
   // Reads a client's hello and answers nothing. Go on with `accept` or `pass_through`.
   Task<Result<Hello>> read_hello(Stream& client);
@@ -36,7 +36,7 @@ class Tls {
  private:
   const certs::CurrentAuthority& current_;
   std::shared_ptr<const certs::CertificateAuthority> authority_;  // That of `leaves_`.
-  certs::TrustStore roots_;
+  const certs::OriginRoots& roots_;
   certs::LeafCache leaves_;
   std::shared_ptr<SSL_CTX> towards_clients_, towards_origins_;
 };

@@ -73,7 +73,7 @@ struct Runtime::State {
     Status status = make_private_folder(config.state_dir);
     if (status) status = keep(open_authority(config), authority);
     services.authority.set(authority);
-    if (status) status = keep(certs::origin_roots(config.upstream.ca_files), services.roots);
+    if (status) status = keep(certs::OriginRoots::read(config.upstream.ca_files), services.roots);
     if (status) status = keep(parent_login(config.upstream, *services.secrets), services.routing.parent_login);
     if (status) status = keep(audit::Journal::open(config.state_dir), services.journal);
     if (status) status = keep(services.journal->new_writer(), writer);
@@ -253,6 +253,10 @@ Result<Config::Listen> Runtime::listen() {
 void Runtime::flush_events() {
   // The log has already said why it was delayed.
   if (state_->writer->pending()) static_cast<void>(state_->writer->flush());
+}
+
+void Runtime::on_each_worker(void (*work)()) {
+  state_->gateway->on_each_worker(work);
 }
 
 void Runtime::drain() {

@@ -90,6 +90,7 @@ class Runtime {
   void record_control_call(audit::Event call);
   // Starts the exporters to standard output, which `run` leaves to its command.
   void export_to_standard_output();
+  void on_each_worker(void (*work)());
   // Stops accepting, and closes each connection once it is idle.
   void drain();
   std::size_t connections() const;

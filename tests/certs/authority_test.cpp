@@ -159,13 +159,16 @@ TEST_F(Authorities, OriginsAreVerifiedByTheSystemsRootsAndTheOperators) {
   ASSERT_GT(bundle.size(), 1) << "the package ca-certificates is needed";
   EXPECT_EQ(to_pem(bundle.back()), authority->pem());
 
-  const TrustStore system = must(origin_roots({}));
-  EXPECT_EQ(sk_X509_OBJECT_num(X509_STORE_get0_objects(system.get())), 0) << "roots are read only when needed";
+  const OriginRoots roots = must(OriginRoots::read({}));
+  const TrustStore system = must(roots.new_store());
   EXPECT_TRUE(trusts(system, bundle.front()));
+  const TrustStore unused = must(roots.new_store());
+  EXPECT_EQ(sk_X509_OBJECT_num(X509_STORE_get0_objects(unused.get())), 0) << "each reads roots only as it needs them";
   EXPECT_FALSE(trusts(system, leaf));
-  EXPECT_TRUE(trusts(must(origin_roots({state + "/ca/1.pem"})), leaf));
-  EXPECT_THAT(error_of(origin_roots({put(folder + "/empty.pem", "")})), HasSubstr("no PEM certificate"));
-  EXPECT_THAT(error_of(origin_roots({put(folder + "/cut.pem", authority->pem().substr(0, 99))})), HasSubstr("damaged"));
+  EXPECT_TRUE(trusts(must(must(OriginRoots::read({state + "/ca/1.pem"})).new_store()), leaf));
+  EXPECT_THAT(error_of(OriginRoots::read({put(folder + "/empty.pem", "")})), HasSubstr("no PEM certificate"));
+  EXPECT_THAT(error_of(OriginRoots::read({put(folder + "/cut.pem", authority->pem().substr(0, 99))})),
+              HasSubstr("damaged"));
 }
 
 TEST_F(Authorities, CertificatesAreReadAsEditorsSaveThem) {

@@ -59,7 +59,8 @@ std::string describe(const net::Hello& hello) {
 
 net::Task<std::string> read_hello(std::vector<std::string> pieces, std::string_view input) {
   static const certs::CurrentAuthority no_authority;
-  static net::Tls tls(no_authority, nullptr);
+  static const certs::OriginRoots no_roots;
+  static net::Tls tls(no_authority, no_roots);
   Wire wire(pieces);
   co_await wire.stream().fill();
   const auto hello = co_await tls.read_hello(wire.stream());
