@@ -159,7 +159,10 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     // CLI11 lists the words that it did not expect backwards, and without the choices.
     const std::vector<std::string> extras = app.remaining(true);
-    if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && !extras.empty()) {
+    // A mistyped flag also leaves a required one missing, which it would report first.
+    const bool mistyped = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr ||
+                          dynamic_cast<const CLI::RequiredError*>(&error) != nullptr;
+    if (mistyped && !extras.empty() && extras.front() != "--") {
       fail({concat("'", printable(extras.front()), "' is not expected here", choices_after(app), "; see --help")});
     } else if (app.exit(error) == 0) {
       return exit_ok;

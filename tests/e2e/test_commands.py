@@ -30,7 +30,7 @@ def test_help_has_an_example_and_bad_usage_has_its_status(sallyport, command):
     text = sallyport(*command.split(), "--help").stdout
     assert f"sallyport {command}" in text.partition("Example")[2] and "--state-dir" in text
     done = sallyport(*command.split(), "--no-such-flag", status=125 if command == "run" else 2)
-    assert done.stdout == "" and done.stderr
+    assert done.stdout == "" and "--no-such-flag" in done.stderr
 
 
 def test_version_and_no_command(sallyport):
