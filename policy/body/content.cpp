@@ -111,11 +111,6 @@ Result<MediaType> media_type(Fields fields) {
   return MediaType::parse(values.empty() ? std::string_view() : values.front());
 }
 
-bool is_encoded(Fields fields) {
-  const auto window = window_of(fields);
-  return !window || *window != 0;
-}
-
 Result<std::string_view> decode(Fields fields, std::string_view bytes, std::size_t limit, std::string& storage) {
   const auto window = window_of(fields);
   if (!window) return window.error();

@@ -27,9 +27,6 @@ struct MediaType {
 
 Result<MediaType> media_type(Fields fields);
 
-// Whether the body has a content encoding, so that positions in its decoded text are not positions in it.
-bool is_encoded(Fields fields);
-
 // Undoes gzip or deflate, up to `limit` bytes. The result is `bytes` itself, or lies in `storage`.
 Result<std::string_view> decode(Fields fields, std::string_view bytes, std::size_t limit, std::string& storage);
 // The same for the start of a body: as much as can be decoded so far, cut at `limit`.

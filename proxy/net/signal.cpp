@@ -31,11 +31,6 @@ void Signal::hand_over() {
   while (!waiters_.empty()) wake(waiters_.back(), true, Place::front);
 }
 
-void run_woken() {
-  while (run_a_slice()) {
-  }
-}
-
 void wake_overdue(Instant now) {
   for (auto next = with_deadline.begin(); next != with_deadline.end();) {
     Waiter& waiter = *next++;

@@ -62,8 +62,6 @@ inline Waiter sleep_until(Instant deadline) {
 
 constexpr std::chrono::milliseconds sweep_interval{100};
 
-// Resumes this thread's woken coroutines until none is left.
-void run_woken();
 void wake_overdue(Instant now);
 
 }  // namespace sallyport::net

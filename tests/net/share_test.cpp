@@ -5,6 +5,7 @@
 #include <string>
 
 #include "proxy/net/loop.hpp"
+#include "tests/net/woken.hpp"
 
 namespace sallyport::net {
 namespace {

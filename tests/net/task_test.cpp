@@ -4,6 +4,7 @@
 
 #include "proxy/net/buffer.hpp"
 #include "proxy/net/loop.hpp"
+#include "tests/net/woken.hpp"
 
 namespace sallyport::net {
 namespace {

@@ -22,6 +22,12 @@ bool same(const body::Push& a, const body::Push& b) {
          a.side_band == b.side_band;
 }
 
+bool is_encoded(const Message& message) {
+  std::string storage;
+  const auto decoded = body::decode(message.fields, "plain", 5, storage);
+  return !decoded || *decoded != "plain";
+}
+
 void check(std::string_view input) {
   const Message message(input);
   const auto whole = body::read_push(message.fields, message.body, true);
@@ -34,7 +40,7 @@ void check(std::string_view input) {
     if (!early) return require(!whole);
     if (!*early) continue;
     // The gateway decides here, and never sees damage to the compressed data further on.
-    require(whole ? same(**early, **whole) : body::is_encoded(message.fields));
+    require(whole ? same(**early, **whole) : is_encoded(message));
     break;
   }
   if (!whole) return;
