@@ -25,7 +25,7 @@ from soak_loads import BULK_SIZE, DNS, PATIENCE_S, PROXY, RAW_PORT, REPLY, TRANS
 ORIGIN, RESOLVER = "127.0.1.1", ("127.0.0.53", 53)
 # The allocator keeps freed pages that lie between used ones, so resident memory is never exactly the same twice.
 MEMORY_SLACK_KIB = 4096
-PAUSE_S, REST_S, REPORT_EVERY_S = 0.02, 5, 60
+PAUSE_S, REST_S, REPORT_EVERY_S = 0.02, 10, 60
 
 
 @dataclass(frozen=True)

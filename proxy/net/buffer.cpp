@@ -21,15 +21,22 @@ constexpr std::size_t kept_blocks = 64;
 #endif
 
 thread_local std::vector<std::unique_ptr<char[]>> free_blocks;
+thread_local std::size_t unused_blocks = 0;  // The fewest that were free since `release_unused_blocks`.
 
 char* allocate(std::size_t capacity) {
   if (capacity != block_size || free_blocks.empty()) return new char[capacity];
   char* block = free_blocks.back().release();
   free_blocks.pop_back();
+  unused_blocks = std::min(unused_blocks, free_blocks.size());
   return block;
 }
 
 }  // namespace
+
+void release_unused_blocks() {
+  free_blocks.resize(free_blocks.size() - unused_blocks);
+  unused_blocks = free_blocks.size();
+}
 
 void Buffer::make_room(std::size_t count) {
   const std::size_t held = size();

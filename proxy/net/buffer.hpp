@@ -14,6 +14,9 @@ constexpr std::size_t batch_size = std::size_t{64} * 1024;
 // The same while other sessions wait for the worker: one TLS record.
 constexpr std::size_t small_batch_size = std::size_t{16} * 1024 + 32;
 
+// Frees the blocks that have lain in this thread's pool since the call before.
+void release_unused_blocks();
+
 // It grows as asked: the callers hold the limits.
 class Buffer {
  public:

@@ -3,7 +3,7 @@
 
 namespace sallyport::runtime {
 
-// Empties this thread's cache, and gives the system the pages that are wholly free.
+// Empties this thread's caches, and gives the system the pages that are wholly free.
 void release_free_memory();
 
 }  // namespace sallyport::runtime

@@ -1,16 +1,12 @@
 #include "proxy/runtime/mirror.hpp"
 
+#include <unordered_set>
+
 #include "proxy/base/log.hpp"
 #include "proxy/base/text.hpp"
 #include "proxy/ledger/document.hpp"
 
 namespace sallyport::runtime {
-namespace {
-
-// Far more than can end between a read of the ledger and its news.
-constexpr std::size_t most_ended_kept = 16384;
-
-}  // namespace
 
 Mirror::Mirror(Settings settings, session::Store& store, vault::Secrets& secrets, const PolicySet& policies)
     : binder(secrets), settings_(std::move(settings)), store_(store), secrets_(secrets), policies_(policies) {}
@@ -95,15 +91,12 @@ void Mirror::withdraw(Entry& entry) {
 }
 
 void Mirror::end(const std::string& id) {
-  if (const auto [kept, is_new] = ended_.insert(id); is_new) ended_by_age_.push_back(&*kept);
+  ended_.add(id);
   if (const auto found = entries_.find(id); found != entries_.end()) {
     if (!found->second.session->binding()) store_.health.unbound = --unbound_;
     withdraw(found->second);
     entries_.erase(found);
   }
-  if (ended_by_age_.size() <= most_ended_kept) return;
-  ended_.erase(ended_.find(*ended_by_age_.front()));
-  ended_by_age_.pop_front();
 }
 
 Status Mirror::rebind(const PolicySet& policies) {

@@ -1,11 +1,9 @@
 // The ledger's sessions in memory. It hands the workers those that this gateway may serve.
 #pragma once
 
-#include <deque>
-#include <unordered_set>
-
 #include "proxy/ledger/account.hpp"
 #include "proxy/runtime/binder.hpp"
+#include "proxy/runtime/tombstones.hpp"
 #include "proxy/session/store.hpp"
 
 namespace sallyport::runtime {
@@ -52,8 +50,7 @@ class Mirror {
   vault::Secrets& secrets_;
   const PolicySet& policies_;
   Entries entries_;
-  std::unordered_set<std::string> ended_;
-  std::deque<const std::string*> ended_by_age_;
+  Tombstones ended_;
   std::size_t unbound_ = 0;
 };
 

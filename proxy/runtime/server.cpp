@@ -65,9 +65,10 @@ bool is_busy(const ControlApi& api) {
   return api.runtime.connections() > 0 || api.calls_under_way > 0;
 }
 
-net::Task<> keep_memory_small() {
+net::Task<> keep_memory_small(Runtime& runtime) {
   for (;;) {
     release_free_memory();
+    runtime.on_each_worker(release_free_memory);
     co_await net::sleep_until(net::Clock::now() + release_interval);
   }
 }
@@ -81,7 +82,7 @@ net::Task<> run(const Config& config, Reloadable& current, ControlApi& api, Cont
   net::TaskSet serving;
   serving.spawn(api.registry.run());
   serving.spawn(reloader.run());
-  serving.spawn(keep_memory_small());
+  serving.spawn(keep_memory_small(api.runtime));
   serving.spawn(serve_control(std::move(control.socket), api));
   if (control.tcp) serving.spawn(serve_control_on_tcp(std::move(control.tcp), api, current.admin));
   tell_service_manager(ServiceState::ready);
