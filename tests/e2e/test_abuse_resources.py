@@ -8,6 +8,7 @@ import socket
 import ssl
 import struct
 import threading
+from pathlib import Path
 
 import dns.message
 import dns.query
@@ -132,8 +133,7 @@ def test_a_sessions_pooled_connections_lock_nobody_out(gateway, session, origins
 
 def test_stalled_raw_streams_hold_few_pipes_and_lose_no_byte(gateway, session, address_of, crowd):
     def pipes():
-        folder = f"/proc/{gateway.process.pid}/fd"
-        return sum(os.readlink(f"{folder}/{fd}").startswith("pipe:") for fd in os.listdir(folder))
+        return sum(each.is_fifo() for each in Path(f"/proc/{gateway.process.pid}/fd").iterdir())
 
     def begin():
         link = wire.Wire(gateway.proxy).send(wire.request("raw.example.com:7000", wire.proxy_login(session), "CONNECT"))
