@@ -119,7 +119,8 @@ def test_the_compose_files_gateway_does_the_main_job(compose, image, inside_addr
         if volume["type"] == "bind":
             copy = shutil.copyfile if os.path.isfile(volume["source"]) else shutil.copytree
             image.remove(volume["target"][1:])
-            copy(volume["source"], image / volume["target"])
+            # The checkout may be private to its owner.
+            output("chmod", "-R", "a+rX", copy(volume["source"], image / volume["target"]))
     with (image / "etc/sallyport/config.yaml").open("a") as config:
         yaml.safe_dump(reach_origins(image, authority), config)
     start_container(image)

@@ -29,7 +29,7 @@ def sdk(scratch):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("the MCP SDK is not installed")
     shutil.copytree(libraries, scratch / "mcp/node_modules", ignore=shutil.ignore_patterns("*.map", "*.ts", "*.?ts"))
     for name in ("mcp_client.mjs", "mcp_server.mjs"):
-        shutil.copy(CLIENTS / name, scratch / "mcp")
+        shutil.copyfile(CLIENTS / name, scratch / "mcp" / name)
     return scratch / "mcp"
 
 
