@@ -27,18 +27,29 @@ Connection::Connection(Worker& owner, UniqueFd socket, Endpoint from)
 }
 
 Connection::~Connection() {
-  identify(nullptr);
-  --worker.services.connections;
+  if (caller_) --caller_->session().usage().connections;
+  stop_counting();
+}
+
+void Connection::stop_counting() {
+  if (std::exchange(counted_, false)) --worker.services.connections;
+}
+
+void Connection::join_strangers() {
+  among_strangers_ = worker.strangers_.join({peer.address, reinterpret_cast<std::uintptr_t>(caller_.get())}, [this] {
+    // It closes later in this turn. Counted until then, it would have every arrival of a burst push another out.
+    stop_counting();
+    over_.notify();
+  });
 }
 
 void Connection::identify(const std::shared_ptr<session::Session>& session) {
   if (caller_ && &caller_->session() == session.get()) return;
-  stranger_hook_.unlink();
-  if (!session) worker.strangers_.push_back(*this);
+  among_strangers_.reset();
   if (caller_) --caller_->session().usage().connections;
   caller_ = session ? worker.caller_for(session) : nullptr;
   excess_ = 0;
-  if (!caller_) return;
+  if (!caller_) return join_strangers();
   caller_->share.enter();
   const net::Limits& limits = worker.services.limits;
   const std::size_t free =
@@ -47,7 +58,7 @@ void Connection::identify(const std::shared_ptr<session::Session>& session) {
   const std::size_t most = std::min<std::uint64_t>(
       configured, caller_->terms()->binding->policy().limits().connections.value_or(configured));
   excess_ = std::max(++session->usage().connections, most) - most;
-  if (excess_ > 0) worker.strangers_.push_back(*this);
+  if (excess_ > 0) join_strangers();
 }
 
 Worker::Worker(Services& shared, net::Loop& loop, std::unique_ptr<audit::Writer> writer)
@@ -85,17 +96,8 @@ std::shared_ptr<session::Session> Worker::session_at(IpAddress source) {
   return known->second->is_live() ? known->second : nullptr;
 }
 
-// A connection that is served nothing gives way to a new one.
-bool Worker::make_room() {
-  if (services.connections < services.limits.connections) return true;
-  if (strangers_.empty()) return false;
-  strangers_.front().over_.notify();
-  strangers_.pop_front();
-  return true;
-}
-
 void Worker::serve(Ingress ingress, UniqueFd socket, Endpoint peer, const std::shared_ptr<session::Session>& session) {
-  if (!make_room()) {
+  if (services.connections >= services.limits.connections && !strangers_.push_one_out()) {
     audit::Event event{{}, audit::Kind::stream, audit::Action::denied, Reason::limit_exceeded, wall_time_ms()};
     event.client = peer;
     event.message = "the gateway has too many connections";

@@ -6,6 +6,7 @@
 #include "proxy/credentials/secret_cache.hpp"
 #include "proxy/gateway/recorder.hpp"
 #include "proxy/http/pool.hpp"
+#include "proxy/net/crowd.hpp"
 #include "proxy/net/share.hpp"
 #include "proxy/session/name_cache.hpp"
 
@@ -58,11 +59,16 @@ class Connection {
  private:
   friend Worker;
 
+  void join_strangers();
+  void stop_counting();
+
   std::shared_ptr<Caller> caller_;
   std::size_t excess_ = 0;
   unsigned idle_sweeps_ = 0;
+  bool counted_ = true;
   net::Signal over_;
-  net::ListHook hook_, stranger_hook_;
+  net::ListHook hook_;
+  net::Crowd::Place among_strangers_;
 };
 
 class Worker {
@@ -91,13 +97,12 @@ class Worker {
  private:
   friend Connection;
 
-  bool make_room();
   void forget_changed_sources();
   net::Task<> supervise(Ingress ingress, std::unique_ptr<Connection> connection);
 
   std::unordered_map<const session::Session*, std::shared_ptr<Caller>> callers_;
   net::List<Connection, &Connection::hook_> connections_;
-  net::List<Connection, &Connection::stranger_hook_> strangers_;  // With no session or over its limit; oldest first.
+  net::Crowd strangers_;  // With no session, or over its limit.
   std::map<IpAddress, std::shared_ptr<session::Session>> sources_;
   std::uint64_t sources_generation_ = 0;
   net::TaskSet tasks_;

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import select
+import signal
 import socket
 import ssl
 import struct
@@ -92,19 +93,27 @@ def test_a_flood_of_certificates(gateway, session):
     ("proxy", b""), ("proxy", wire.request("api.example.com:443", method="CONNECT")), ("proxy", b"\x05"), ("dns", b""),
 ], ids=["silent", "refused", "socks", "dns"])
 def test_callers_with_no_session_lock_nobody_out(gateway, crowd, listener, opening):
+    yet_to_log_in = wire.Wire(gateway.proxy)
     crowd += [offer(wire.Wire(getattr(gateway, listener), "127.0.0.66"), opening) for _ in range(FEW_DESCRIPTORS + 50)]
     gateway.neighbour.assert_served()
+    gateway.neighbour.assert_served(yet_to_log_in)
     gateway.session()
 
 
 @scarce
+@pytest.mark.parametrize("at_once", [False, True], ids=["in turn", "at once"])
 @pytest.mark.parametrize("listener", ["proxy", "transparent", "dns"])
-def test_a_sessions_connections_lock_nobody_out(gateway, session, crowd, listener):
+def test_a_sessions_connections_lock_nobody_out(gateway, session, crowd, listener, at_once):
     opening = wire.request("api.example.com:443", wire.proxy_login(session), "CONNECT") if listener == "proxy" else b""
+    yet_to_log_in = wire.Wire(gateway.proxy)
+    if at_once:
+        gateway.process.send_signal(signal.SIGSTOP)
     for _ in range(FEW_DESCRIPTORS + 50):
         with contextlib.suppress(ConnectionResetError):
             crowd.append(offer(wire.Wire(getattr(gateway, listener), wire.SOURCE), opening))
+    gateway.process.send_signal(signal.SIGCONT)
     gateway.neighbour.assert_served()
+    gateway.neighbour.assert_served(yet_to_log_in)
     gateway.session()
 
 

@@ -1,7 +1,6 @@
 #include "proxy/runtime/control/tcp.hpp"
 
-#include <algorithm>
-
+#include "proxy/net/crowd.hpp"
 #include "proxy/net/socket.hpp"
 #include "proxy/net/tls_server.hpp"
 #include "proxy/runtime/control/exchange.hpp"
@@ -58,7 +57,8 @@ struct Visit {
   Endpoint from;
   net::Signal changed;
   net::Instant leave_at = net::never;
-  net::ListHook hook;  // Among the strangers or the known.
+  net::ListHook among_known;
+  net::Crowd::Place among_strangers;
 };
 
 class Door {
@@ -71,24 +71,15 @@ class Door {
   void admit(UniqueFd socket, Endpoint from) { tasks_.spawn(host(std::move(socket), from)); }
 
  private:
-  // Turning newcomers away would let idle strangers lock everyone out, so the address that has most gives up its
-  // oldest.
-  void make_room() {
-    if (strangers_.size() < most_strangers) return;
-    std::map<IpAddress, std::size_t> held;
-    for (const Visit& visit : strangers_) ++held[visit.from.address];
-    Visit& evicted =
-        *std::ranges::max_element(strangers_, {}, [&](const Visit& each) { return held[each.from.address]; });
-    evicted.hook.unlink();
-    evicted.leave_at = net::Instant::min();
-    evicted.changed.notify();
-  }
-
   void treat_as_stranger(Visit& visit) {
     if (visit.leave_at != net::never) return;
-    visit.hook.unlink();
-    make_room();
-    strangers_.push_back(visit);
+    visit.among_known.unlink();
+    // Turning newcomers away would let idle strangers lock everyone out.
+    if (strangers_.size() >= most_strangers) strangers_.push_one_out();
+    visit.among_strangers = strangers_.join({visit.from.address}, [&visit] {
+      visit.leave_at = net::Instant::min();
+      visit.changed.notify();
+    });
     visit.leave_at = net::Clock::now() + strangers_time;
     visit.changed.notify();
   }
@@ -96,7 +87,7 @@ class Door {
   bool treat_as_known(Visit& visit) {
     if (visit.leave_at == net::never) return true;
     if (known_.size() >= most_known) return false;
-    visit.hook.unlink();
+    visit.among_strangers.reset();
     known_.push_back(visit);
     visit.leave_at = net::never;
     return true;
@@ -150,7 +141,8 @@ class Door {
   const ControlApi& api_;
   const std::shared_ptr<const AdminIdentity>& identity_;
   RefusalRecord refusals_;
-  net::List<Visit, &Visit::hook> strangers_, known_;  // Oldest first.
+  net::Crowd strangers_;
+  net::List<Visit, &Visit::among_known> known_;
   net::TaskSet tasks_;
 };
 

@@ -54,9 +54,9 @@ class Neighbour:
         self.gateway, self.origin, self.session = gateway, origin, gateway.session()
         origin.script("/", b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok")
 
-    def assert_served(self):
+    def assert_served(self, connected=None):
         before = len(self.origin.requests)
-        link = wire.tunnel(self.gateway, self.session, self.NAME)
+        link = wire.tunnel(self.gateway, self.session, self.NAME, wire=connected)
         with link.sock:
             reply = link.get("/", wire.bearer(self.session), host=self.NAME)
         assert (reply.status, reply.body) == (200, "ok")

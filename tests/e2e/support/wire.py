@@ -83,9 +83,9 @@ class Wire:
         return received
 
 
-def tunnel(gateway, session, name="api.example.com", tls_name=None):
-    """A TLS connection through CONNECT."""
-    wire = Wire(gateway.proxy).send(request(f"{name}:443", proxy_login(session), "CONNECT", f"{name}:443"))
+def tunnel(gateway, session, name="api.example.com", tls_name=None, wire=None):
+    """A TLS connection through CONNECT, on `wire` or a new one."""
+    wire = (wire or Wire(gateway.proxy)).send(request(f"{name}:443", proxy_login(session), "CONNECT", f"{name}:443"))
     assert wire.head("CONNECT").status == 200
     return wire.secure(session, tls_name or name)
 

@@ -1,0 +1,60 @@
+// Connections that are served nothing, and so give way to new ones.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "proxy/base/address.hpp"
+
+namespace sallyport::net {
+
+// The largest group gives way first, so a flood pushes out only itself.
+class Crowd {
+ public:
+  struct Group {
+    IpAddress source;
+    std::uintptr_t owner = 0;  // Tells apart those who share an address.
+
+    auto operator<=>(const Group&) const = default;
+  };
+
+ private:
+  struct Member {
+    Crowd& crowd;
+    Group group;
+    std::uint64_t arrival;
+    std::function<void()> give_way;
+  };
+  struct Leave {
+    void operator()(const Member* member) const;
+  };
+
+ public:
+  // Its holder leaves by dropping it. The crowd must outlive it.
+  using Place = std::unique_ptr<const Member, Leave>;
+
+  Crowd() = default;
+  Crowd(const Crowd&) = delete;
+  Crowd& operator=(const Crowd&) = delete;
+
+  Place join(Group group, std::function<void()> give_way);
+  // Takes out the oldest of the largest group, and calls its `give_way`. False if there is nobody.
+  bool push_one_out();
+  std::size_t size() const { return size_; }
+
+ private:
+  using Members = std::map<std::uint64_t, const Member*>;  // By arrival.
+  using Rank = std::pair<std::ptrdiff_t, std::uint64_t>;
+
+  static Rank rank_of(const Members& members) { return {-std::ssize(members), members.begin()->first}; }
+  void remove(const Member& member);
+
+  std::map<Group, Members> groups_;
+  std::map<Rank, const Members*> ranked_;
+  std::uint64_t arrivals_ = 0;
+  std::size_t size_ = 0;
+};
+
+}  // namespace sallyport::net
