@@ -19,6 +19,7 @@ from support import PATIENCE, REPOSITORY, daemons, isolation, need, networks, sc
 from support.installing import JOB, assert_job_done, build_folder, debian_package, output
 from support.machine import machine_fixture  # noqa: F401
 from support.program import ORIGIN_NETWORK
+from support.sanitizers import is_sanitized
 
 POLICY = "version: 1\n" + scenario.POLICY
 TESTER = isolation.ORDINARY.uid
@@ -72,6 +73,8 @@ def unit_property(host, name):
 @pytest.fixture
 def booted(host, package):
     """The host under systemd, with the package newly installed."""
+    # For a sanitized build: LeakSanitizer needs ptrace, which the unit forbids.
+    host.write("/usr/bin/sanitizer.options", "detect_leaks=0\n")
     host.boot()
     install(host, package)
     yield host
@@ -208,8 +211,10 @@ def test_cmake_install(host, origin):
     assert_job_done(host(host("sallyport session create --policy policy").stdout + JOB), origin)
 
 
-def test_the_package_depends_on_every_library_that_the_program_names(unpacked, package):
+def test_the_package_depends_on_every_library_that_the_program_names(program, unpacked, package):
     """Those that are loaded on first use too. One of the alternatives in Depends or Suggests must own each."""
+    if is_sanitized(program):
+        pytest.skip("this is not a release build")
     named = set(re.findall(rb"\0(lib[\w+.-]+\.so[\d.]*)(?=\0)", (unpacked / "usr/bin/sallyport").read_bytes()))
     declared = set(re.findall(r"[\w+.-]+", output("dpkg-deb", "--field", package, "Depends", "Suggests")))
     assert b"libseccomp.so.2" in named

@@ -33,6 +33,8 @@ limits: {hosts: 100000}
 
 def set_limit(gateway, name, value):
     """Changes a soft limit of the running gateway, as its own user may."""
+    if name == "nofile" and is_sanitized(gateway.sallyport.program):
+        pytest.skip("UBSan probes an object through a pipe, and with no descriptor left takes it for invalid")
     gateway.sallyport.execute(["prlimit", f"--pid={gateway.process.pid}", f"--{name}={value}:"])
 
 
