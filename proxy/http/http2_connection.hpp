@@ -67,7 +67,7 @@ class Http2Connection {
   net::Instant idle_since_, opening_since_;
   std::size_t stream_errors_ = 0;
   std::size_t abandoned_bytes_ = 0;  // Of heads that are still queued for streams that have gone.
-  bool flushing_ = false, given_up_ = false;
+  bool flushing_ = false, given_up_ = false, peer_is_leaving_ = false;
   bool settled_ = false, over_ = false, used_ = false, wants_http1_ = false, carries_secrets_ = false;
 };
 

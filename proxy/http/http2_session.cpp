@@ -39,6 +39,11 @@ struct Http2Callbacks {
   static int on_block_begin(nghttp2_session* session, const nghttp2_frame* frame, void* user) {
     Http2Connection& connection = owner(user);
     if (connection.side_ == Side::client && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
+      // Had the GOAWAY come by itself, the connection might have ended before this request.
+      if (connection.peer_is_leaving_) {
+        nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_REFUSED_STREAM);
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+      }
       connection.opening_ = std::make_unique<Http2Stream>(connection);
       connection.opening_->id_ = frame->hd.stream_id;
       connection.opening_since_ = net::resumed_at();
@@ -70,6 +75,7 @@ struct Http2Callbacks {
   }
 
   static int on_frame(nghttp2_session* session, const nghttp2_frame* frame, void* user) {
+    if (frame->hd.type == NGHTTP2_GOAWAY) owner(user).peer_is_leaving_ = true;
     if (frame->hd.type == NGHTTP2_SETTINGS) {
       owner(user).settled_ = true;
       owner(user).has_settled_.notify();
