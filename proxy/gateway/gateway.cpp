@@ -1,5 +1,6 @@
 #include "proxy/gateway/gateway.hpp"
 
+#include <algorithm>
 #include <map>
 #include <thread>
 
@@ -22,6 +23,7 @@ Worker::Ingress ingress_of(Listener kind) {
 struct Gateway::Thread {
   net::Loop loop;
   std::thread thread;
+  net::Crowd strangers;  // Not in the worker, since other threads look at it.
   // These four belong to the thread.
   Worker* worker = nullptr;
   std::map<ListenerGroup, net::TaskSet> listeners;
@@ -29,7 +31,7 @@ struct Gateway::Thread {
   net::Signal told_to_stop;
 
   net::Task<> work(Services& services, std::unique_ptr<audit::Writer> writer) {
-    Worker mine(services, loop, std::move(writer));
+    Worker mine(services, loop, strangers, std::move(writer));
     worker = &mine;
     while (!stopping) {
       co_await told_to_stop.wait(net::Clock::now() + housekeeping_interval);
@@ -45,6 +47,14 @@ struct Gateway::Thread {
       use(*worker, std::move(*held));
     });
   }
+};
+
+struct Gateway::Arrival {
+  Worker::Ingress ingress;
+  Endpoint peer;
+  std::shared_ptr<session::Session> session;
+
+  void operator()(Worker& worker, UniqueFd socket) const { worker.serve(ingress, std::move(socket), peer, session); }
 };
 
 Gateway::Gateway(Services& services) : services_(services) {}
@@ -70,20 +80,28 @@ Gateway::Thread& Gateway::next_thread() {
   return *threads_[turn_++ % threads_.size()];
 }
 
+// On `thread`. A worker can push out only its own connections, so a full gateway sends the newcomer where most wait.
+void Gateway::admit(Thread& thread, UniqueFd socket, const Arrival& arrival) {
+  const auto waiting = [](const auto& each) { return each->strangers.largest_group(); };
+  Thread& crowded = services_.is_full() ? **std::ranges::max_element(threads_, {}, waiting) : thread;
+  if (waiting(&crowded) > waiting(&thread)) return crowded.hand_over(std::move(socket), arrival);
+  arrival(*thread.worker, std::move(socket));
+}
+
 void Gateway::listen(Listener kind, UniqueFd socket, std::shared_ptr<session::Session> session, ListenerGroup group) {
   Thread& thread = next_thread();
-  thread.hand_over(
-      std::move(socket), [this, &thread, kind, group, named = std::move(session)](Worker& owner, UniqueFd listener) {
-        if (thread.stopping) return;
-        net::TaskSet& tasks = thread.listeners[group];
-        if (kind == Listener::dns_udp) return tasks.spawn(serve_dns_udp(owner, std::move(listener), named));
-        const auto spread = [this, ingress = ingress_of(kind), named](UniqueFd accepted, Endpoint peer) {
-          next_thread().hand_over(std::move(accepted), [ingress, peer, named](Worker& worker, UniqueFd client) {
-            worker.serve(ingress, std::move(client), peer, named);
-          });
-        };
-        tasks.spawn(net::accept_all(std::move(listener), spread));
-      });
+  thread.hand_over(std::move(socket), [this, &thread, kind, group, named = std::move(session)](Worker& owner,
+                                                                                               UniqueFd listener) {
+    if (thread.stopping) return;
+    net::TaskSet& tasks = thread.listeners[group];
+    if (kind == Listener::dns_udp) return tasks.spawn(serve_dns_udp(owner, std::move(listener), named));
+    const auto spread = [this, ingress = ingress_of(kind), named](UniqueFd accepted, Endpoint peer) {
+      Thread& next = next_thread();
+      next.hand_over(std::move(accepted), [this, &next, arrival = Arrival{ingress, peer, named}](
+                                              Worker&, UniqueFd client) { admit(next, std::move(client), arrival); });
+    };
+    tasks.spawn(net::accept_all(std::move(listener), spread));
+  });
 }
 
 void Gateway::close(ListenerGroup group) {

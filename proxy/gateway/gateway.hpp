@@ -30,8 +30,10 @@ class Gateway {
 
  private:
   struct Thread;
+  struct Arrival;
 
   Thread& next_thread();
+  void admit(Thread& thread, UniqueFd socket, const Arrival& arrival);
 
   Services& services_;
   std::vector<std::unique_ptr<Thread>> threads_;

@@ -27,6 +27,8 @@ struct Services {
   std::size_t most_origin_connections = 0;
   std::atomic<std::size_t> connections{0}, origin_connections{0};
   std::atomic<bool> draining{false};
+
+  bool is_full() const { return connections >= limits.connections; }
 };
 
 // A session's policy as one exchange sees it from start to end, whatever is reloaded meanwhile.

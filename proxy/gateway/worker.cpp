@@ -61,12 +61,13 @@ void Connection::identify(const std::shared_ptr<session::Session>& session) {
   if (excess_ > 0) join_strangers();
 }
 
-Worker::Worker(Services& shared, net::Loop& loop, std::unique_ptr<audit::Writer> writer)
+Worker::Worker(Services& shared, net::Loop& loop, net::Crowd& strangers, std::unique_ptr<audit::Writer> writer)
     : services(shared),
       recorder(shared, loop, std::move(writer)),
       tls(shared.authority, shared.roots),
       router(shared.routing),
-      secrets(*shared.secrets, loop) {}
+      secrets(*shared.secrets, loop),
+      strangers_(strangers) {}
 
 Worker::~Worker() {
   listeners.cancel_all();
@@ -97,7 +98,7 @@ std::shared_ptr<session::Session> Worker::session_at(IpAddress source) {
 }
 
 void Worker::serve(Ingress ingress, UniqueFd socket, Endpoint peer, const std::shared_ptr<session::Session>& session) {
-  if (services.connections >= services.limits.connections && !strangers_.push_one_out()) {
+  if (services.is_full() && !strangers_.push_one_out()) {
     audit::Event event{{}, audit::Kind::stream, audit::Action::denied, Reason::limit_exceeded, wall_time_ms()};
     event.client = peer;
     event.message = "the gateway has too many connections";

@@ -75,7 +75,8 @@ class Worker {
  public:
   using Ingress = net::Task<> (*)(Connection&);
 
-  Worker(Services& shared, net::Loop& loop, std::unique_ptr<audit::Writer> writer);
+  // `strangers` is for its connections that have no session, or are over its limit.
+  Worker(Services& shared, net::Loop& loop, net::Crowd& strangers, std::unique_ptr<audit::Writer> writer);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();
@@ -102,7 +103,7 @@ class Worker {
 
   std::unordered_map<const session::Session*, std::shared_ptr<Caller>> callers_;
   net::List<Connection, &Connection::hook_> connections_;
-  net::Crowd strangers_;  // With no session, or over its limit.
+  net::Crowd& strangers_;
   std::map<IpAddress, std::shared_ptr<session::Session>> sources_;
   std::uint64_t sources_generation_ = 0;
   net::TaskSet tasks_;

@@ -14,6 +14,7 @@ Crowd::Place Crowd::join(Group group, std::function<void()> give_way) {
   members.emplace(place->arrival, place.get());
   ranked_.emplace(rank_of(members), &members);
   ++size_;
+  note_largest_group();
   return place;
 }
 
@@ -29,6 +30,11 @@ void Crowd::remove(const Member& member) {
   } else {
     ranked_.emplace(rank_of(members), &members);
   }
+  note_largest_group();
+}
+
+void Crowd::note_largest_group() {
+  largest_group_.store(ranked_.empty() ? 0 : ranked_.begin()->second->size(), std::memory_order_relaxed);
 }
 
 bool Crowd::push_one_out() {

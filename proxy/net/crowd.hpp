@@ -1,6 +1,7 @@
 // Connections that are served nothing, and so give way to new ones.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -43,6 +44,8 @@ class Crowd {
   // Takes out the oldest of the largest group, and calls its `give_way`. False if there is nobody.
   bool push_one_out();
   std::size_t size() const { return size_; }
+  // Only this is safe from any thread.
+  std::size_t largest_group() const { return largest_group_.load(std::memory_order_relaxed); }
 
  private:
   using Members = std::map<std::uint64_t, const Member*>;  // By arrival.
@@ -50,11 +53,13 @@ class Crowd {
 
   static Rank rank_of(const Members& members) { return {-std::ssize(members), members.begin()->first}; }
   void remove(const Member& member);
+  void note_largest_group();
 
   std::map<Group, Members> groups_;
   std::map<Rank, const Members*> ranked_;
   std::uint64_t arrivals_ = 0;
   std::size_t size_ = 0;
+  std::atomic<std::size_t> largest_group_{0};
 };
 
 }  // namespace sallyport::net

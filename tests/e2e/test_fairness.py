@@ -27,3 +27,18 @@ def test_connections_with_no_session_give_way(gateway, session, origin):
     assert wire.tunnel(gateway, session).get("/public/new").status == 200
     assert mine.get("/public/old").status == 200
     assert origin.paths == ["/public/new", "/public/old"]
+
+
+def test_those_on_one_worker_give_way_to_callers_on_any(sallyport, standard, limits, origin):
+    sallyport.config.update(workers=2, limits=limits)
+    gateway = sallyport.serve()
+    session, silent = gateway.session(), []
+    # Workers take connections in turn, so the silent ones all reach the same.
+    for _ in range(2 * limits["connections"]):
+        assert wire.is_known(gateway, session)
+        silent.append(wire.Wire(gateway.proxy, "127.0.0.66"))
+    kept = []
+    for _ in range(3):
+        other = gateway.session()
+        assert [connect_status(gateway, other, kept) for _ in range(2)] == [200, 200]
+    assert kept[-1].secure(other).get("/public/x").status == 200 and origin.paths == ["/public/x"]

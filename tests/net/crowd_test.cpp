@@ -28,8 +28,10 @@ TEST_F(CrowdTest, TheLargestGroupGivesWayFirstAndAmongEqualsTheOldest) {
   join('b', 3);
   for (const char name : {'x', 'y', 'z'}) join(name, 1);
   EXPECT_EQ(crowd_.size(), 5);
+  EXPECT_EQ(crowd_.largest_group(), 3);
   EXPECT_EQ(push_all_out(), "xyabz");
   EXPECT_EQ(crowd_.size(), 0);
+  EXPECT_EQ(crowd_.largest_group(), 0);
 }
 
 TEST_F(CrowdTest, OwnersOfOneAddressAreApart) {
