@@ -56,16 +56,25 @@ Monitor::~Monitor() {
 
 net::Task<> Monitor::run(UniqueFd listener) {
   net::TaskSet tasks;
-  const std::function<void(UniqueFd, Endpoint)> accepted = [&](UniqueFd socket, Endpoint) {
-    if (callers_ < most_callers) tasks.spawn(serve(std::move(socket)));
+  const std::function<void(UniqueFd, Endpoint)> accepted = [&](UniqueFd socket, Endpoint from) {
+    if (callers_.size() >= most_callers) callers_.push_one_out();
+    tasks.spawn(host(std::move(socket), from));
   };
   tasks.spawn(net::accept_all(std::move(listener), accepted));
   co_await told_to_stop_.wait();
   co_return Done{};
 }
 
+net::Task<> Monitor::host(UniqueFd socket, Endpoint from) {
+  net::Signal over;
+  const net::Crowd::Place place = callers_.join({from.address}, [&over] { over.notify(); });
+  net::Task<> serving = serve(std::move(socket));
+  serving.start(over);
+  if (!serving.done()) co_await over.wait();
+  co_return serving.done() ? serving.result() : Done{};
+}
+
 net::Task<> Monitor::serve(UniqueFd socket) {
-  ++callers_;
   net::Stream stream{net::Descriptor(std::move(socket))};
   http::Http1Client client(stream, limits);
   for (;;) {
@@ -74,7 +83,6 @@ net::Task<> Monitor::serve(UniqueFd socket) {
     const Reply reply = client.fault() ? Reply{400, "malformed request\n"} : route(client.head(), services_, keeper_);
     co_await net::within(net::Clock::now() + longest_reply, send(client, reply));
   }
-  --callers_;
   co_return Done{};
 }
 

@@ -5,6 +5,7 @@
 
 #include "proxy/audit/keeper.hpp"
 #include "proxy/gateway/services.hpp"
+#include "proxy/net/crowd.hpp"
 #include "proxy/net/loop.hpp"
 
 namespace sallyport::runtime {
@@ -17,13 +18,14 @@ class Monitor {
 
  private:
   net::Task<> run(UniqueFd listener);
+  net::Task<> host(UniqueFd socket, Endpoint from);
   net::Task<> serve(UniqueFd socket);
 
   const gateway::Services& services_;
   audit::Keeper& keeper_;
   net::Loop loop_;
   net::Signal told_to_stop_;
-  std::size_t callers_ = 0;
+  net::Crowd callers_;
   std::thread thread_;
 };
 

@@ -165,3 +165,10 @@ def test_each_sigma_rule_selects_its_event_alone(gateway, session, sallyport, or
         assert event["severity_id"] == 4 and event["is_alert"] and lookup(event, "actor.session.uid")
         selected[file.stem] = lookup(event, "http_request.url.path").rpartition("/")[2]
     assert selected == {"token_misuse": "misuse", "foreign_credential": "foreign", "secret_redacted": "leak"}
+
+
+def test_idle_callers_lock_no_probe_out(gateway):
+    scraper = Wire(endpoint(METRICS))
+    idle = [Wire(endpoint(METRICS), "127.0.0.66") for _ in range(100)]
+    assert get("/healthz").status == 200 and scraper.get("/metrics").status == 200
+    assert idle[0].rest() == b"" and idle[-1].get("/healthz").status == 200
