@@ -48,6 +48,13 @@ Result<UniqueFd> open_folder(const std::string& path) {
   return system_error(concat("cannot make the folder ", printable(path)), code);
 }
 
+Status check_vacant(const Common& common, const std::string& folder) {
+  const std::string holder = session_with_files_in(folder);
+  if (holder.empty() || !call_any_gateway(common, "GET", "/v1/sessions/" + percent_encode(holder), {})) return Done{};
+  return Error{concat(printable(folder), " holds the only copy of the tokens of the live session ", printable(holder),
+                      "; revoke that, or name another folder")};
+}
+
 int attach(const Common& common, const Options& options) {
   if (options.netns.empty() == options.source.empty()) return fail({"give either --netns or --source"});
   const auto attached = [&]() -> Result<json::value, Refusal> {
@@ -124,12 +131,11 @@ Result<json::value, Refusal> create_placed(const Common& common, const json::obj
     return Refusal{"--files-at is the absolute path at which the sandbox sees the folder of --files"};
   }
   if (std::ranges::any_of(seen_at, is_control)) return Refusal{"the path of the files holds a control character"};
-  const std::string holder = folder.empty() ? "" : session_with_files_in(folder);
-  if (!holder.empty() && call_any_gateway(common, "GET", "/v1/sessions/" + percent_encode(holder), {})) {
-    return Refusal{concat(printable(folder), " holds the only copy of the tokens of the live session ",
-                          printable(holder), "; revoke that, or name another folder")};
-  }
+  const Status vacant = folder.empty() ? Done{} : check_vacant(common, folder);
+  // With a namespace, the refusal waits until that is closed.
+  if (!vacant && placement.netns.empty()) return Refusal{vacant.error().message};
   const auto prepare = [&](json::object& session) -> Status {
+    if (!vacant) return vacant.error();
     if (folder.empty()) {
       leave_out_the_proxy(session, fs::path(std::string(session.at("ca_file").as_string())).parent_path());
       return Done{};

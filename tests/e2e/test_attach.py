@@ -219,6 +219,19 @@ def test_a_failure_leaves_the_namespace_closed_and_no_session(sallyport, network
     assert fault == "gateway" or sallyport.json("session", "list") == []
 
 
+def test_a_folder_in_use_is_kept_and_leaves_the_namespace_closed(sallyport, networks, box):
+    witness, create = networks.keep(Witness(networks.host)), ["session", "create", "--policy", "policy", "--files", "f"]
+    holder = sallyport.json(*create)
+    tokens = (sallyport.work / "f/env").read_text()
+    assert holder["id"] in sallyport(*create, status=2).stderr
+    witness.assert_reached(box, "10.1.0.1")
+    done = as_root(sallyport, *create, "--netns", box.path, status=2)
+    assert holder["id"] in done.stderr and "closed until it is attached" in done.stderr
+    witness.assert_not_reached(box, "10.1.0.1")
+    assert (sallyport.work / "f/env").read_text() == tokens
+    assert [each["id"] for each in sallyport.json("session", "list")] == [holder["id"]]
+
+
 def test_errors_name_the_remedy_and_change_nothing(sallyport, networks, box):
     host = networks.host
     command = ["session", "create", "--policy", "policy", "--netns"]
