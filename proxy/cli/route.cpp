@@ -40,7 +40,7 @@ Result<sandbox::RouteRequest> read_request(const runtime::Config::Listen& listen
   for (const auto& listener : {listen.transparent, listen.dns}) {
     if (!listener || listener->port == 0 || !(is_wildcard(*listener) || sandbox::is_link_address(listener->address))) {
       return Error{
-          "routing needs listen.transparent and listen.dns in the configuration, each with a fixed port, on "
+          "routing needs listen.transparent and listen.dns in the configuration (-c FILE), each with a fixed port, on "
           "0.0.0.0 or on an IPv4 address outside loopback, such as 169.254.1.1:15001 and 169.254.1.1:15053"};
     }
   }
@@ -103,6 +103,8 @@ int remove(const Common& common, const Options& options) {
 int list(const Options& options) {
   const auto all = sandbox::RouteTable().list();
   if (!all) return fail(all.error());
+  const auto unconfined = sandbox::unconfined_devices(*all);
+  if (!unconfined) return fail(unconfined.error());
   const auto print_row = [&](std::string_view device, std::string_view source, std::string_view state) {
     constexpr int width = 17;
     if (!options.json)
@@ -110,16 +112,21 @@ int list(const Options& options) {
   };
   print_row("DEVICE", "SOURCE", "STATE");
   json::array rows;
+  const auto add_row = [&](const sandbox::RoutedDevice& each, std::string_view state) {
+    print_row(each.device.text(), each.source.text(), state);
+    rows.push_back({{"device", each.device.text()}, {"source", each.source.text()}, {"state", state}});
+  };
   for (const sandbox::RoutedDevice& each : *all) {
     const auto link = sandbox::find_link(each.device);
     if (!link) return fail(link.error());
     const bool routed = *link && each.open && sandbox::way_to(each.source).device == (*link)->index;
-    const std::string_view state = routed ? "open" : *link ? "closed" : "missing";
-    print_row(each.device.text(), each.source.text(), state);
-    rows.push_back({{"device", each.device.text()}, {"source", each.source.text()}, {"state", state}});
+    add_row(each, routed ? "open" : *link ? "closed" : "missing");
   }
+  for (const sandbox::RoutedDevice& each : *unconfined) add_row(each, "unconfined");
   if (options.json) std::cout << json::serialize(rows) << '\n';
-  return exit_ok;
+  if (unconfined->empty()) return exit_ok;
+  return fail({"another program has removed the nftables rules; any `sallyport route add` puts them back for all"},
+              exit_negative);
 }
 
 void declare(Command& root) {

@@ -5,7 +5,6 @@
 #include <net/if.h>
 
 #include <algorithm>
-#include <vector>
 
 #include "proxy/base/file.hpp"
 #include "proxy/base/text.hpp"
@@ -28,16 +27,34 @@ Status change(NetlinkRequest& request, std::string_view what, const Link& link) 
   return Done{};
 }
 
+Link link_in(const nlmsghdr& reply) {
+  const auto at = [&](std::initializer_list<int> path) { return find_attribute(reply, sizeof(ifinfomsg), path); };
+  Link link{.index = header_of<ifinfomsg>(reply).ifi_index, .enslaved = at({IFLA_MASTER}) != nullptr};
+  if (const nlattr* peer = at({IFLA_LINK})) link.peer = static_cast<int>(mnl_attr_get_u32(peer));
+  if (const nlattr* name = at({IFLA_IFNAME})) link.name = mnl_attr_get_str(name);
+  if (const nlattr* kind = at({IFLA_LINKINFO, IFLA_INFO_KIND})) link.kind = mnl_attr_get_str(kind);
+  if (const nlattr* alias = at({IFLA_IFALIAS})) link.alias = mnl_attr_get_str(alias);
+  return link;
+}
+
 Result<std::optional<Link>> ask_for_link(NetlinkRequest& request) {
   std::optional<Link> found;
-  const int code = request.send(NETLINK_ROUTE, [&](const nlmsghdr& reply) {
-    const auto at = [&](std::initializer_list<int> path) { return find_attribute(reply, sizeof(ifinfomsg), path); };
-    found = Link{.index = header_of<ifinfomsg>(reply).ifi_index, .enslaved = at({IFLA_MASTER}) != nullptr};
-    if (const nlattr* peer = at({IFLA_LINK})) found->peer = static_cast<int>(mnl_attr_get_u32(peer));
-    if (const nlattr* name = at({IFLA_IFNAME})) found->name = mnl_attr_get_str(name);
-    if (const nlattr* kind = at({IFLA_LINKINFO, IFLA_INFO_KIND})) found->kind = mnl_attr_get_str(kind);
-  });
+  const int code = request.send(NETLINK_ROUTE, [&](const nlmsghdr& reply) { found = link_in(reply); });
   if (code != 0 && code != ENODEV) return system_error("cannot look up a network device", code);
+  return found;
+}
+
+// `add` puts what it wants of a reply in the list.
+template <class Item, class Header, class Add>
+Result<std::vector<Item>> dump(int type, const Header& header, std::string_view what, const Add& add) {
+  std::vector<Item> found;
+  int code = EINTR;  // What a dump ends with when another process changes the list meanwhile.
+  for (int i = 0; i < tries_of_a_dump && code == EINTR; ++i) {
+    found.clear();
+    code =
+        NetlinkRequest(type, NLM_F_DUMP, header).send(NETLINK_ROUTE, [&](const nlmsghdr& reply) { add(reply, found); });
+  }
+  if (code != 0) return system_error(concat("cannot list the ", what), code);
   return found;
 }
 
@@ -76,6 +93,17 @@ Result<std::optional<Link>> find_link(int index) {
   return ask_for_link(request);
 }
 
+Result<std::vector<Link>> all_links() {
+  return dump<Link>(RTM_GETLINK, ifinfomsg{}, "network devices",
+                    [](const nlmsghdr& reply, std::vector<Link>& found) { found.push_back(link_in(reply)); });
+}
+
+Status set_alias(const Link& link, std::string_view alias) {
+  NetlinkRequest request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link.index});
+  mnl_attr_put(request.get(), IFLA_IFALIAS, alias.size(), alias.data());
+  return change(request, "set the alias of", link);
+}
+
 Status set_link_up(const Link& link, bool up) {
   const unsigned flags = up ? IFF_UP : 0;
   NetlinkRequest request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link.index, .ifi_flags = flags, .ifi_change = IFF_UP});
@@ -88,24 +116,19 @@ Status add_address(const Link& link, IpAddress own, IpAddress peer) {
 }
 
 Status remove_addresses_facing(const Link& link, IpAddress peer) {
-  std::vector<IpAddress> found;
-  int code = EINTR;  // What a dump ends with when another process changes the list meanwhile.
-  for (int i = 0; i < tries_of_a_dump && code == EINTR; ++i) {
-    found.clear();
-    NetlinkRequest all(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{AF_INET});
-    code = all.send(NETLINK_ROUTE, [&](const nlmsghdr& reply) {
-      const nlattr* own = find_attribute(reply, sizeof(ifaddrmsg), {IFA_LOCAL});
-      const nlattr* other = find_attribute(reply, sizeof(ifaddrmsg), {IFA_ADDRESS});
-      if (header_of<ifaddrmsg>(reply).ifa_index == std::uint32_t(link.index) && own != nullptr && other != nullptr &&
-          ntohl(mnl_attr_get_u32(other)) == peer.v4()) {
-        found.push_back(IpAddress::from_v4(ntohl(mnl_attr_get_u32(own))));
-      }
-    });
-  }
-  if (code != 0) return system_error("cannot list the addresses", code);
-  for (const IpAddress own : found) {
+  const auto add_if_facing = [&](const nlmsghdr& reply, std::vector<IpAddress>& found) {
+    const nlattr* own = find_attribute(reply, sizeof(ifaddrmsg), {IFA_LOCAL});
+    const nlattr* other = find_attribute(reply, sizeof(ifaddrmsg), {IFA_ADDRESS});
+    if (header_of<ifaddrmsg>(reply).ifa_index == std::uint32_t(link.index) && own != nullptr && other != nullptr &&
+        ntohl(mnl_attr_get_u32(other)) == peer.v4()) {
+      found.push_back(IpAddress::from_v4(ntohl(mnl_attr_get_u32(own))));
+    }
+  };
+  const auto facing = dump<IpAddress>(RTM_GETADDR, ifaddrmsg{AF_INET}, "addresses", add_if_facing);
+  if (!facing) return facing.error();
+  for (const IpAddress own : *facing) {
     for (const IpAddress other : {own, peer}) {
-      code = address_request(RTM_DELADDR, 0, link, own, other).send(NETLINK_ROUTE);
+      const int code = address_request(RTM_DELADDR, 0, link, own, other).send(NETLINK_ROUTE);
       if (code != 0 && code != EADDRNOTAVAIL) {
         return system_error(concat("cannot take ", own.text(), " from ", printable(link.name)), code);
       }

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "proxy/base/address.hpp"
 #include "proxy/base/result.hpp"
@@ -24,14 +25,17 @@ class DeviceName {
 struct Link {
   int index = 0;
   int peer = 0;  // A veth's other end, numbered in that end's namespace.
-  std::string name, kind;
+  std::string name, kind, alias;
   bool enslaved = false;
 };
 
 // Nothing if there is no such device. The kernel also matches alternative names, so compare `name`.
 Result<std::optional<Link>> find_link(const DeviceName& name);
 Result<std::optional<Link>> find_link(int index);
+Result<std::vector<Link>> all_links();
 Status set_link_up(const Link& link, bool up);
+// The free text that `ip link` shows. Empty text removes it.
+Status set_alias(const Link& link, std::string_view alias);
 
 // Each of these succeeds if its work is already done. The address is a /32, with a route to `peer`.
 Status add_address(const Link& link, IpAddress own, IpAddress peer);

@@ -74,6 +74,28 @@ std::string listener(std::string_view protocol, Endpoint at) {
   return concat(at.address.text(), " . ", protocol, " . ", std::to_string(at.port));
 }
 
+// Makes or renews all but the devices' elements.
+std::string whole_table(const RouteTargets& targets) {
+  std::string declared(sets), flushed = concat("flush set ", table, " listeners\n"), filled;
+  for (const Chain& chain : chains(targets)) {
+    declared += concat("chain ", chain.name, " { type ", chain.hook, "; }\n");
+    flushed += concat("flush chain ", table, " ", chain.name, "\n");
+    for (std::string_view rest = chain.rules; !rest.empty();) {
+      filled += concat("add rule ", table, " ", chain.name, " ", take_until(rest, '\n'), "\n");
+    }
+  }
+  return concat("table ", table, " {", declared, "}\n", flushed, filled,
+                element("add", "listeners", listener("tcp", targets.transparent)),
+                element("add", "listeners", listener("tcp", targets.dns)),
+                element("add", "listeners", listener("udp", targets.dns)));
+}
+
+std::string claim(std::string_view verb, const RoutedDevice& routed) {
+  return concat(element(verb, "links", quoted(routed.device)), element(verb, "sources", routed.source.text()),
+                element("add", "held", pair_of(routed)),
+                element("add", "users", concat(quoted(routed.device), " : jump in_use")));
+}
+
 // The members of nftables' answer that are of one kind, such as "table".
 Result<std::vector<json::object>> listed(Nftables& nftables, const std::string& command, std::string_view kind) {
   const auto text = nftables.run(command);
@@ -121,23 +143,14 @@ Result<std::vector<RoutedDevice>> RouteTable::list() {
 }
 
 Status RouteTable::hold(const RoutedDevice& routed, const RouteTargets& targets, bool is_new) {
-  std::string declared(sets), flushed = concat("flush set ", table, " listeners\n"), filled;
-  for (const Chain& chain : chains(targets)) {
-    declared += concat("chain ", chain.name, " { type ", chain.hook, "; }\n");
-    flushed += concat("flush chain ", table, " ", chain.name, "\n");
-    for (std::string_view rest = chain.rules; !rest.empty();) {
-      filled += concat("add rule ", table, " ", chain.name, " ", take_until(rest, '\n'), "\n");
-    }
-  }
   // `create` fails if the element is there, so of two commands that race for a device or an address, one loses.
-  const std::string_view verb = is_new ? "create" : "add";
-  return change(concat("table ", table, " {", declared, "}\n", flushed, filled,
-                       element("add", "listeners", listener("tcp", targets.transparent)),
-                       element("add", "listeners", listener("tcp", targets.dns)),
-                       element("add", "listeners", listener("udp", targets.dns)),
-                       element(verb, "links", quoted(routed.device)), element(verb, "sources", routed.source.text()),
-                       element("add", "held", pair_of(routed)),
-                       element("add", "users", concat(quoted(routed.device), " : jump in_use"))));
+  return change(whole_table(targets) + claim(is_new ? "create" : "add", routed));
+}
+
+Status RouteTable::restore(const std::vector<RoutedDevice>& all, const RouteTargets& targets) {
+  std::string commands = whole_table(targets);
+  for (const RoutedDevice& each : all) commands += claim("add", each) + element("add", "open", pair_of(each));
+  return change(commands);
 }
 
 Status RouteTable::open(const RoutedDevice& routed) {

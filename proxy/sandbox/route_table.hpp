@@ -25,6 +25,8 @@ class RouteTable {
   Result<std::vector<RoutedDevice>> list();
   // Makes or renews the table. A new device is closed to every packet, and its address to every other device.
   Status hold(const RoutedDevice& routed, const RouteTargets& targets, bool is_new);
+  // Makes the table again, with these devices open, all in one step.
+  Status restore(const std::vector<RoutedDevice>& all, const RouteTargets& targets);
   Status open(const RoutedDevice& routed);
   Status close(const RoutedDevice& routed);
   // The table goes with its last device.

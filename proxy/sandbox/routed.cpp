@@ -15,6 +15,25 @@ namespace {
 
 // From TEST-NET-3. Only a default route covers it.
 constexpr std::uint32_t far_away = 0xcb007101;
+// A routed device's alias is this and its sandbox's address, since `nft flush ruleset` takes the table's record too.
+constexpr std::string_view alias_start = "sallyport route for ";
+
+std::optional<RoutedDevice> read_alias(const Link& link) {
+  if (!link.alias.starts_with(alias_start)) return std::nullopt;
+  const auto device = DeviceName::parse(link.name);
+  const auto source = IpAddress::parse(link.alias.substr(alias_start.size()));
+  if (!device || !source || !is_link_address(*source)) return std::nullopt;
+  return RoutedDevice{*device, *source};
+}
+
+Result<std::vector<RoutedDevice>> list_after_mending(RouteTable& table, const RouteTargets& targets) {
+  auto all = table.list();
+  if (!all || !all->empty()) return all;
+  auto lost = unconfined_devices({});
+  if (!lost || lost->empty()) return lost;
+  const Status restored = table.restore(*lost, targets);
+  return restored ? table.list() : restored.error();
+}
 
 Result<Link> suitable_link(const DeviceName& device) {
   const std::string& name = device.text();
@@ -112,6 +131,18 @@ bool is_link_address(IpAddress address) {
                               [&](auto range) { return IpNetwork::parse(range)->contains(address); });
 }
 
+Result<std::vector<RoutedDevice>> unconfined_devices(const std::vector<RoutedDevice>& in_table) {
+  const auto links = all_links();
+  if (!links) return links.error();
+  std::set<IpAddress> held;
+  for (const RoutedDevice& each : in_table) held.insert(each.source);
+  std::vector<RoutedDevice> found;
+  for (const Link& link : *links) {
+    if (auto routed = read_alias(link); routed && !held.contains(routed->source)) found.push_back(std::move(*routed));
+  }
+  return found;
+}
+
 Status add_route(const RouteRequest& request) {
   RouteTable table;  // It ends after the lock, since ending it takes a while.
   const auto home = Netns::open_own();
@@ -121,7 +152,7 @@ Status add_route(const RouteRequest& request) {
   home->lock();
   const auto link = suitable_link(request.device);
   if (!link) return link.error();
-  const auto all = table.list();
+  const auto all = list_after_mending(table, request.targets);
   if (!all) return all.error();
   Status status = refuse_conflicts(*all, request);
   if (!status) return status;
@@ -132,6 +163,8 @@ Status add_route(const RouteRequest& request) {
   // A device that was deleted and made again has the same name, but has lost the route.
   const bool in_use = was_open && way_to(request.source).device == link->index;
   status = table.hold(routed, request.targets, before == all->end());
+  if (!status) return status;
+  status = set_alias(*link, concat(alias_start, request.source.text()));
   if (status && was_open && !in_use) status = table.close(routed);
   if (status && !in_use) status = forget_flows_from(request.source);
   if (status) status = configure_device(*link, Settings::restricted);
@@ -147,7 +180,8 @@ Status add_route(const RouteRequest& request) {
   }
   if (status && !request.netns.empty()) status = configure_inside(*inside, *home, *link, request);
   if (status) status = table.open(routed);
-  return status;
+  if (status || in_use) return status;
+  return Error{concat(status.error().message, "\n", link->name, " is closed until it is added or removed.")};
 }
 
 Result<std::optional<IpAddress>> remove_route(const DeviceName& device,
@@ -158,13 +192,16 @@ Result<std::optional<IpAddress>> remove_route(const DeviceName& device,
   home->lock();
   const auto all = table.list();
   if (!all) return all.error();
-  const auto routed = std::ranges::find(*all, device, &RoutedDevice::device);
-  if (routed == all->end()) return std::optional<IpAddress>();
-
-  Status status = table.close(*routed);
   const auto link = find_link(device);
   if (!link) return link.error();
-  if (*link && (*link)->name == device.text()) {
+  const bool exists = *link && (*link)->name == device.text();
+  const auto entry = std::ranges::find(*all, device, &RoutedDevice::device);
+  const bool in_table = entry != all->end();
+  const std::optional<RoutedDevice> routed = in_table ? *entry : exists ? read_alias(**link) : std::nullopt;
+  if (!routed) return std::optional<IpAddress>();
+
+  Status status = in_table ? table.close(*routed) : Done{};
+  if (exists) {
     // No rule names the device afterwards, so it must carry nothing.
     if (status) status = set_link_up(**link, false);
     if (status) status = remove_addresses_facing(**link, routed->source);
@@ -172,7 +209,8 @@ Result<std::optional<IpAddress>> remove_route(const DeviceName& device,
   }
   if (status) status = before_freeing(routed->source);
   if (status) status = forget_flows_from(routed->source);
-  if (status) status = table.release(*routed);
+  if (status && exists) status = set_alias(**link, "");
+  if (status && in_table) status = table.release(*routed);
   if (!status) return status.error();
   return std::optional(routed->source);
 }

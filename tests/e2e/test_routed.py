@@ -1,5 +1,6 @@
 """`route add|remove|list`: sandboxes with a network stack of their own, behind a veth or a tap."""
 import fcntl
+import json
 import os
 import select
 import signal
@@ -94,7 +95,7 @@ def pin_next_hop(box, device):
 
 def host_state():
     return sh("nft list ruleset; ip -4 addr; ip -4 route show table all; grep -r . /proc/sys/net/ipv4/conf\n"
-              "grep . /proc/sys/net/ipv6/conf/*/disable_ipv6; ip -brief link")
+              "grep . /proc/sys/net/ipv6/conf/*/disable_ipv6; ip -brief link; ip link | sed -n /alias/p")
 
 
 def test_the_main_job(sallyport, routed, kind, origin, resolver):
@@ -223,15 +224,30 @@ def test_remove_keeps_the_address_until_its_session_is_revoked(sallyport, routed
     assert sh("nft list ruleset") == "" and sallyport.json("session", "list") == []
 
 
-def test_adding_again_disturbs_nothing_and_mends_flushed_rules(sallyport, networks, routed, origin, resolver):
-    box, session = routed("one", ONE), session_at(sallyport, ONE)
+def test_adding_again_disturbs_nothing(sallyport, networks, routed):
+    box = routed("one", ONE)
+    session_at(sallyport, ONE)
     client = networks.keep(box.socket())
     client.connect(("198.18.0.1", 443))
     before = host_state()
     as_root(sallyport, "route", "add", "one", "--source", ONE, "--netns", box.path)
     assert host_state() == before and ONE in sh("ss -Htn state established")
+
+
+def test_flushed_rules_are_reported_and_any_add_mends_them_all(sallyport, networks, routed, kind, origin, resolver):
+    _, box, _ = routed("one", ONE), routed("two", TWO), routed("three", "10.200.0.4")
+    session, doomed = session_at(sallyport, TWO), session_at(sallyport, "10.200.0.4")
+    host = networks.keep(Witness(networks.host))
     sh("nft flush ruleset")
+    host.assert_reached(box, GATEWAY)
+    listed = as_root(sallyport, "route", "list", "--json", status=1)
+    assert [each["state"] for each in json.loads(listed.stdout)] == ["unconfined"] * 3 and "route add" in listed.stderr
+
+    assert doomed["id"] in as_root(sallyport, "route", "remove", "three").stderr and sh("ip link show three up") == ""
     as_root(sallyport, "route", "add", "one", "--source", ONE)
+    assert root_json(sallyport, "route", "list") == [{"device": "one", "source": ONE, "state": "open"},
+                                                     {"device": "two", "source": TWO, "state": "open"}]
+    host.assert_not_reached(box, GATEWAY)
     assert_job_done(box.job(sallyport, session), origin, resolver)
 
 
