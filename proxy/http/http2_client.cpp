@@ -77,7 +77,7 @@ class Http2Client final : public ClientStream {
   void join_cookies() {
     std::string joined;
     for (const auto& [name, value] : head_.fields.list) {
-      if (name == "cookie") joined.append(joined.empty() ? "" : "; ").append(value);
+      if (name == "cookie" && !value.empty()) joined.append(joined.empty() ? "" : "; ").append(value);
     }
     if (joined.empty()) return;
     head_.fields.remove("cookie");

@@ -47,9 +47,10 @@ std::string framed(std::string_view input) {
   return bytes;
 }
 
-// HTTP/1.1 has no place for trailers after a body of declared length.
+// HTTP/1.1 has a place for trailers only after a chunked body.
 std::string describe(const http::Body& declared, const Relayed& body) {
-  return concat(std::to_string(body.bytes.size()), ":", body.bytes, declared.length ? "" : body.trailers);
+  const bool chunked = declared.follows && !declared.length;
+  return concat(std::to_string(body.bytes.size()), ":", body.bytes, chunked ? body.trailers : "");
 }
 
 std::string describe(const http::RequestHead& head, const Relayed& body) {
