@@ -1,6 +1,7 @@
 // The other readers of bodies, as a Message whose line picks one. JSON and MCP are read as Boost's tree reads them,
 // forms can be written and read again, and no secret passes the redactor however the reply is cut.
 #include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <set>
 
@@ -24,9 +25,16 @@ std::optional<json::value> tree_of(std::string_view text) {
   json::parse_options options;
   options.max_depth = body::most_json_depth;
   json::error_code code;
-  json::value tree = json::parse(text, code, {}, options);
+  // Boost rounds a long number otherwise when it is near the end of the text.
+  json::value tree = json::parse(concat(text, std::string(64, ' ')), code, {}, options);
   if (code) return std::nullopt;
   return tree;
+}
+
+// As text, since Boost takes 0e999 for NaN, which equals nothing.
+bool reads_as(std::string_view text, const json::value* expected) {
+  const auto tree = tree_of(text);
+  return tree && expected != nullptr && json::serialize(*tree) == json::serialize(*expected);
 }
 
 const json::value* at(const json::value& tree, std::string_view path) {
@@ -61,7 +69,7 @@ void check_json(std::string_view pointer_text, std::string_view document) {
   require(!found->empty() || at(*tree, pointer_text) == nullptr);
   for (const body::JsonValue& value : *found) {
     const json::value* expected = at(*tree, value.path);
-    require(expected != nullptr && tree_of(value.raw) == *expected);
+    require(reads_as(value.raw, expected));
     if (value.kind == body::JsonValue::Kind::string) require_same(value.text, text_of(expected));
   }
 }
@@ -77,7 +85,7 @@ void check_mcp(body::Fields fields, std::string_view document) {
     const json::value& expected = post->batch ? tree->get_array()[i] : *tree;
     require_same(message.method, text_of(at(expected, "/method")));
     if (message.method == "tools/call") require_same(message.name, text_of(at(expected, "/params/name")));
-    if (!message.arguments.empty()) require(tree_of(message.arguments) == *at(expected, "/params/arguments"));
+    if (!message.arguments.empty()) require(reads_as(message.arguments, at(expected, "/params/arguments")));
   }
 }
 
