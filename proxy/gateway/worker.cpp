@@ -57,7 +57,7 @@ void Connection::identify(const std::shared_ptr<session::Session>& session) {
   const std::size_t configured = std::min(limits.session_connections, net::held_for_each_free * free);
   const std::size_t most = std::min<std::uint64_t>(
       configured, caller_->terms()->binding->policy().limits().connections.value_or(configured));
-  excess_ = std::max(++session->usage().connections, most) - most;
+  excess_ = static_cast<std::uint32_t>(std::max(++session->usage().connections, most) - most);
   if (excess_ > 0) join_strangers();
 }
 

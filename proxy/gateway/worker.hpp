@@ -54,7 +54,7 @@ class Connection {
   Worker& worker;
   net::Stream stream;
   const Endpoint peer;
-  std::size_t busy = 0;  // Exchanges and raw streams under way.
+  std::uint32_t busy = 0;  // Exchanges and raw streams under way.
 
  private:
   friend Worker;
@@ -63,8 +63,8 @@ class Connection {
   void stop_counting();
 
   std::shared_ptr<Caller> caller_;
-  std::size_t excess_ = 0;
-  unsigned idle_sweeps_ = 0;
+  std::uint32_t excess_ = 0;
+  std::uint8_t idle_sweeps_ = 0;
   bool counted_ = true;
   net::Signal over_;
   net::ListHook hook_;
