@@ -2,16 +2,38 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/container/small_vector.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <limits>
 
 #include "policy/patterns/hash.hpp"
+#include "policy/rules/prefetch.hpp"
 #include "policy/services/service.hpp"
 
 namespace sallyport::policy {
+
+// Both tables hold their usual entry in place, so that a look-up misses the processor's cache once.
+struct Site::Shelves {
+  struct Entry {
+    boost::container::small_vector<const Rule*, 1> rules;
+    std::unique_ptr<const AccountIndex> by_account;
+  };
+  boost::unordered_flat_map<std::uint64_t, Entry> entries;
+};
+
+// The key is the hash of a pattern's domain, or of its range in binary. Unrelated sites may share one.
+struct RuleSet::Hosts {
+  struct Entry {
+    std::uint32_t site, rule;  // Indexes of a site, and of one of its rules.
+  };
+  boost::unordered_flat_map<std::size_t, boost::container::small_vector<Entry, 1>> entries;
+};
+
 namespace {
 
 constexpr std::size_t fewest_indexed_rules = 3;
 constexpr std::size_t fewest_indexed_by_account = 4;
+static_assert(fewest_indexed_rules <= fewest_indexed_by_account);
 
 // No domain starts with the zero byte that this starts with.
 class RangeKey {
@@ -30,6 +52,11 @@ class RangeKey {
 
 std::uint8_t bits_of(const IpNetwork& network) {
   return static_cast<std::uint8_t>(network.prefix_length() + (network.base().is_v4() ? 96 : 0));
+}
+
+std::size_t key_of(const HostPattern& host) {
+  if (!host.network) return TextHash()(host.domain);
+  return TextHash()(RangeKey(host.network->base(), bits_of(*host.network)).view());
 }
 
 template <class SegmentAt>
@@ -52,16 +79,19 @@ void index_path(Site& site, const Rule& rule, const PathPattern& pattern) {
     if (pattern.parts[i].glob.is_literal()) shape |= Site::Shape{1} << i;
   }
   if (site.shapes.empty() || site.shapes.back() != shape) site.shapes.push_back(shape);
-  auto& rules =
-      site.by_path[path_key(shape, [&](int i) -> std::string_view { return pattern.parts[i].glob.literal(); })].rules;
+  if (!site.by_path) site.by_path = std::make_shared<Site::Shelves>();
+  const auto key = path_key(shape, [&](int i) -> std::string_view { return pattern.parts[i].glob.literal(); });
+  auto& rules = site.by_path->entries[key].rules;
   if (rules.empty() || rules.back() != &rule) rules.push_back(&rule);
 }
 
 void index_accounts(Site& site) {
-  for (auto& [key, shelf] : site.by_path) {
-    if (shelf.rules.size() >= fewest_indexed_by_account) shelf.by_account = std::make_unique<AccountIndex>(shelf.rules);
+  if (site.rules.size() < fewest_indexed_by_account) return;
+  for (auto& [key, shelf] : site.by_path->entries) {
+    const std::span rules(shelf.rules.data(), shelf.rules.size());
+    if (rules.size() >= fewest_indexed_by_account) shelf.by_account = std::make_unique<AccountIndex>(rules);
   }
-  if (site.rules.size() < fewest_indexed_by_account || !site.host.has_account()) return;
+  if (!site.host.has_account()) return;
   auto tenants = std::make_unique<Site::Tenants>();
   tenants->label = std::ranges::find(site.host.labels, HostPattern::account_label) - site.host.labels.begin();
   for (const Rule* rule : site.rules) {
@@ -108,10 +138,13 @@ void keep_from(Sites& sites, std::ptrdiff_t first, const Test& test) {
 
 }  // namespace
 
-const Site::Shelf* Site::shelf_for(Shape shape, Segments segments) const {
-  if (segments.size() < static_cast<std::size_t>(std::bit_width(shape))) return nullptr;
-  const auto found = by_path.find(path_key(shape, [&](int i) { return segments[i]; }));
-  return found == by_path.end() ? nullptr : &found->second;
+Site::Shelf Site::shelf_for(Shape shape, Segments segments) const {
+  if (segments.size() < static_cast<std::size_t>(std::bit_width(shape))) return {};
+  const auto found = by_path->entries.find(path_key(shape, [&](int i) { return segments[i]; }));
+  if (found == by_path->entries.end()) return {};
+  const auto& [shelved, by_account] = found->second;
+  prefetch(*shelved.front());
+  return {{shelved.data(), shelved.size()}, by_account.get()};
 }
 
 std::array<std::span<const Rule* const>, 2> Site::rules_for(const Host& name) const {
@@ -119,7 +152,8 @@ std::array<std::span<const Rule* const>, 2> Site::rules_for(const Host& name) co
   return {tenants->listed.listing(host.label_of(name.text(), tenants->label)), tenants->others};
 }
 
-RuleSet::RuleSet(std::vector<Rule> rules, const CredentialTable& credentials) : rules_(std::move(rules)) {
+RuleSet::RuleSet(std::vector<Rule> rules, const CredentialTable& credentials)
+    : rules_(std::move(rules)), by_host_(std::make_shared<Hosts>()) {
   for (const Rule& rule : rules_) {
     for (const HostPattern& host : rule.hosts) {
       Site& site = site_for(host, rule);
@@ -133,23 +167,26 @@ RuleSet::RuleSet(std::vector<Rule> rules, const CredentialTable& credentials) : 
 Site& RuleSet::site_for(const HostPattern& host, const Rule& rule) {
   const Effect effect = rule.effect;
   const bool fallback = rule.use && rule.use->service->fallback;
-  auto& indexes =
-      by_host_[host.network ? std::string(RangeKey(host.network->base(), bits_of(*host.network)).view()) : host.domain];
-  for (const std::uint32_t index : indexes) {
-    Site& site = sites_[index];
+  auto& entries = by_host_->entries[key_of(host)];
+  for (const Hosts::Entry entry : entries) {
+    Site& site = sites_[entry.site];
     if (site.effect == effect && site.fallback == fallback && site.host == host) return site;
   }
   has_wildcards_ = has_wildcards_ || host.is_wildcard();
   denies_addresses_ = denies_addresses_ || (host.network && effect == Effect::deny);
   if (host.network) range_lengths_.push_back(bits_of(*host.network));
-  indexes.push_back(static_cast<std::uint32_t>(sites_.size()));
+  entries.push_back({static_cast<std::uint32_t>(sites_.size()), static_cast<std::uint32_t>(&rule - rules_.data())});
   return sites_.emplace_back(Site{host, effect, fallback});
 }
 
 void RuleSet::append(std::string_view key, Sites& found) const {
-  const auto entry = by_host_.find(key);
-  if (entry == by_host_.end()) return;
-  for (const std::uint32_t index : entry->second) found.push_back(&sites_[index]);
+  if (sites_.empty()) return;
+  const auto entries = by_host_->entries.find(TextHash()(key));
+  if (entries == by_host_->entries.end()) return;
+  for (const Hosts::Entry entry : entries->second) {
+    prefetch(sites_[entry.site], rules_[entry.rule]);
+    found.push_back(&sites_[entry.site]);
+  }
 }
 
 void RuleSet::find_by_domain(std::string_view name, Sites& found) const {
@@ -174,7 +211,7 @@ void RuleSet::find(const Host& host, Sites& found) const {
 void RuleSet::find(IpAddress address, Sites& found) const {
   const std::ptrdiff_t first = std::ssize(found);
   for (const unsigned bits : range_lengths_) append(RangeKey(address, bits).view(), found);
-  keep_from(found, first, [&](const Site& site) { return site.host.network->contains(address); });
+  keep_from(found, first, [&](const Site& site) { return site.host.network && site.host.network->contains(address); });
 }
 
 void RuleSet::find_above(const HostPattern& pattern, Sites& found) const {

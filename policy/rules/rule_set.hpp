@@ -4,7 +4,6 @@
 
 #include <memory_resource>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "policy/credentials/credentials.hpp"
@@ -20,9 +19,10 @@ struct Site {
 
   // The rules with a path of one shape and the same literal segments.
   struct Shelf {
-    Rules rules;
-    std::unique_ptr<const AccountIndex> by_account;  // Null for deny rules, and for a few.
+    std::span<const Rule* const> rules;
+    const AccountIndex* by_account = nullptr;  // Null for deny rules, and for a few.
   };
+  struct Shelves;
   // For many allow rules on a pattern that holds {account}.
   struct Tenants {
     std::size_t label = 0;  // Where it stands in `host.labels`.
@@ -37,7 +37,7 @@ struct Site {
   bool takes_foreign = false;  // Some rule strips or passes someone else's credential.
   Rules rules;
   std::vector<Shape> shapes;  // Empty where the rules are too few to index.
-  std::unordered_map<std::uint64_t, Shelf> by_path;
+  std::shared_ptr<Shelves> by_path;
   std::unique_ptr<const Tenants> tenants;
   std::vector<std::size_t> credentials;  // Those that the rules name, sorted.
   std::vector<const Place*> places;      // Where those credentials go, and what the rules' services watch.
@@ -57,7 +57,7 @@ struct Site {
   std::array<std::span<const Rule* const>, 2> rules_for(const Host& name) const;
 
  private:
-  const Shelf* shelf_for(Shape shape, Segments segments) const;
+  Shelf shelf_for(Shape shape, Segments segments) const;
 
   template <class Visit>
   void for_each_shelved(Segments segments, const RequestView* by_account, const Visit& visit) const {
@@ -65,12 +65,11 @@ struct Site {
       for (const Rule* rule : rules) visit(*rule);
     }
     for (const Shape shape : shapes) {
-      const Shelf* shelf = shelf_for(shape, segments);
-      if (shelf == nullptr) continue;
-      if (by_account != nullptr && shelf->by_account) {
-        shelf->by_account->for_each_contender(*by_account, visit);
+      const Shelf shelf = shelf_for(shape, segments);
+      if (by_account != nullptr && shelf.by_account != nullptr) {
+        shelf.by_account->for_each_contender(*by_account, visit);
       } else {
-        for (const Rule* rule : shelf->rules) visit(*rule);
+        for (const Rule* rule : shelf.rules) visit(*rule);
       }
     }
   }
@@ -97,14 +96,15 @@ class RuleSet {
   void find_above(const HostPattern& pattern, Sites& found) const;
 
  private:
+  struct Hosts;
+
   Site& site_for(const HostPattern& host, const Rule& rule);
   void append(std::string_view key, Sites& found) const;
   void find_by_domain(std::string_view name, Sites& found) const;
 
   std::vector<Rule> rules_;
   std::vector<Site> sites_;
-  // The key is a pattern's domain, or its range in binary. The values index `sites_`.
-  std::unordered_map<std::string, std::vector<std::uint32_t>, TextHash, std::equal_to<>> by_host_;
+  std::shared_ptr<Hosts> by_host_;
   std::vector<std::uint8_t> range_lengths_;
   bool has_wildcards_ = false;
   bool denies_addresses_ = false;
