@@ -14,6 +14,9 @@ namespace {
 constexpr std::size_t small_size = 2048;
 // A batch, one more TLS record, and the framing around them.
 constexpr std::size_t block_size = batch_size + std::size_t{20} * 1024;
+// OpenSSL's buffers start a page, as ours would. On AMD's Zen 3, glibc copies many times slower to an address that is
+// just past its source within a page (glibc bug 30994), so a large queue starts further in where it has the room.
+constexpr std::size_t head_start = 1024;
 #ifdef __SANITIZE_ADDRESS__
 constexpr std::size_t kept_blocks = 0;
 #else
@@ -41,20 +44,23 @@ void release_unused_blocks() {
 void Buffer::make_room(std::size_t count) {
   const std::size_t held = size();
   if (wipes_) farthest_ = std::max(farthest_, end_);
+  const auto start_in = [&](std::size_t capacity) {
+    return capacity >= block_size && capacity - held - count >= head_start ? head_start : 0;
+  };
   if (capacity_ - held < count) {
     const std::size_t capacity =
         held + count <= small_size ? small_size : std::max({block_size, held + count, std::size_t{capacity_} * 2});
     if (capacity > UINT32_MAX) throw std::bad_alloc();
     char* larger = allocate(capacity);
-    std::copy_n(data(), held, larger);
+    std::copy_n(data(), held, larger + start_in(capacity));
     clear();
     data_ = larger;
     capacity_ = static_cast<std::uint32_t>(capacity);
   } else if (held > 0) {
-    std::memmove(data_, data(), held);
+    std::memmove(data_ + start_in(capacity_), data(), held);
   }
-  begin_ = 0;
-  end_ = static_cast<std::uint32_t>(held);
+  begin_ = static_cast<std::uint32_t>(start_in(capacity_));
+  end_ = begin_ + static_cast<std::uint32_t>(held);
 }
 
 void Buffer::give_back() {

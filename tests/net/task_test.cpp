@@ -72,5 +72,18 @@ TEST(Buffer, KeepsItsOrderThroughMovesAndGrowth) {
   }
 }
 
+TEST(Buffer, GivesAllTheRoomThatIsAskedForNearTheSizeOfABlock) {
+  for (std::size_t count = batch_size; count < 3 * batch_size; count += 255) {
+    Buffer buffer;
+    buffer.append(std::string(batch_size, 'a') + "kept");
+    buffer.consume(batch_size);
+    const std::span<char> room = buffer.room(count);
+    ASSERT_GE(room.size(), count);
+    std::ranges::fill(room, 'b');
+    buffer.commit(1);
+    ASSERT_EQ(buffer.view(), "keptb");
+  }
+}
+
 }  // namespace
 }  // namespace sallyport::net
