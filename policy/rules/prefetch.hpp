@@ -28,8 +28,8 @@ template <class T>
   prefetch_object(site);
   prefetch_object(its_rule);
   __builtin_prefetch(site.host.domain.data());
-  __builtin_prefetch(site.rules.data());
-  __builtin_prefetch(site.places.data());
+  __builtin_prefetch(static_cast<const void*>(site.rules.data()));
+  __builtin_prefetch(static_cast<const void*>(site.places.data()));
   __builtin_prefetch(site.credentials.data());
   prefetch(its_rule);
 }
